@@ -1,0 +1,307 @@
+"""Typed refs and records as JSON, for plan files, journals and workers.
+
+JSON's own values stand for themselves. Anything else is an object whose ``$`` names its kind.
+Decoding imports nothing and calls no constructor of the user's: it looks a class up among the
+modules already imported, and sets the fields of a blank instance.
+"""
+
+import base64
+import enum
+import ipaddress
+import math
+import sys
+import zoneinfo
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from types import MappingProxyType, SimpleNamespace
+from typing import Any
+from uuid import UUID
+
+import orjson
+
+from ladon.plugins.models import Ref
+from ladon.shapes import field_names, fields_of, is_pydantic
+
+MAX_DEPTH = 60
+
+
+class CodecError(ValueError):
+    """A value cannot be stored, or stored text cannot be made into a value again."""
+
+
+def _datetime_text(value: datetime) -> str:
+    zone = getattr(value.tzinfo, "key", None)
+    return f"{value.isoformat()} {zone}" if zone else value.isoformat()
+
+
+def _datetime(text: str) -> datetime:
+    moment, _, zone = text.partition(" ")
+    value = datetime.fromisoformat(moment)
+    return value.astimezone(zoneinfo.ZoneInfo(zone)) if zone else value
+
+
+def _base64(value: bytes | bytearray) -> str:
+    return base64.b64encode(value).decode()
+
+
+def _unbase64(text: str) -> bytes:
+    return base64.b64decode(text, validate=True)
+
+
+# kind: the class, how to write a value of it, and how to read that
+_SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "int": (int, hex, lambda text: int(text, 16)),
+    "float": (float, repr, float),
+    "str": (
+        str,
+        lambda value: _base64(value.encode(errors="surrogatepass")),
+        lambda text: _unbase64(text).decode(errors="surrogatepass"),
+    ),
+    "bytes": (bytes, _base64, _unbase64),
+    "bytearray": (bytearray, _base64, lambda text: bytearray(_unbase64(text))),
+    "datetime": (datetime, _datetime_text, _datetime),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+    "timedelta": (
+        timedelta,
+        lambda v: [v.days, v.seconds, v.microseconds],
+        lambda v: timedelta(*v),
+    ),
+    "decimal": (Decimal, str, Decimal),
+    "fraction": (Fraction, lambda v: v.as_integer_ratio(), lambda v: Fraction(v[0], v[1])),
+    "uuid": (UUID, str, UUID),
+    "path": (type(Path()), str, Path),
+    "posixpath": (PurePosixPath, str, PurePosixPath),
+    "ipv4": (ipaddress.IPv4Address, str, ipaddress.IPv4Address),
+    "ipv6": (ipaddress.IPv6Address, str, ipaddress.IPv6Address),
+}
+_COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset, "deque": deque}
+_MAPPINGS: dict[str, type] = {
+    "dict": dict,
+    "readonly": MappingProxyType,
+    "ordered": OrderedDict,
+    "counter": Counter,
+}
+_KINDS = {
+    **{cls: kind for kind, (cls, _, _) in _SCALARS.items()},
+    **{cls: kind for kind, cls in (_COLLECTIONS | _MAPPINGS).items()},
+}
+
+
+def dumps(value: object) -> bytes:
+    """One line of JSON, without its line break."""
+    try:
+        return orjson.dumps(encode(value))
+    except orjson.JSONEncodeError as error:
+        raise CodecError(f"cannot store a {type(value).__name__}: {error}") from None
+
+
+def loads(text: bytes | str, *, typed: bool = True) -> Any:
+    try:
+        return decode(orjson.loads(text), typed=typed)
+    except orjson.JSONDecodeError as error:
+        raise CodecError(f"not valid JSON ({error.msg})") from None
+
+
+def encode(value: Any, depth: int = 0) -> Any:
+    """The value in JSON's own types."""
+    cls = type(value)
+    if cls is str:
+        if value.isascii() or _is_unicode(value):
+            return value
+    elif cls is int:
+        if -(2**63) <= value < 2**63:
+            return value
+    elif value is None or cls is bool or (cls is float and math.isfinite(value)):
+        return value
+    if depth > MAX_DEPTH:
+        raise CodecError(f"cannot store a value that holds itself or is over {MAX_DEPTH} deep")
+    depth += 1
+    if cls is Ref:
+        if type(value.raw) is dict and not value.raw:
+            return {"$": "ref", "url": encode(value.url)}
+        return {"$": "ref", "url": encode(value.url), "raw": encode(value.raw, depth)}
+    if cls is list:
+        return [encode(member, depth) for member in value]
+    if cls is dict and "$" not in value and all(type(key) is str for key in value):
+        return {key: encode(member, depth) for key, member in value.items()}
+    return _encode_tagged(value, _KINDS.get(cls), depth)
+
+
+def _encode_tagged(value: Any, kind: str | None, depth: int) -> dict[str, Any]:
+    cls: type = type(value)
+    if kind is None and (fields := _fields(value)) is not None:
+        members = {name: encode(member, depth) for name, member in fields.items()}
+        return {"$": "object", "class": _class_path(cls), "fields": members}
+    if kind in _SCALARS:
+        return {"$": kind, "v": _SCALARS[kind][1](value)}
+    if kind in _COLLECTIONS:
+        items = [encode(member, depth) for member in value]
+        # A set's order changes between processes, and equal refs must have equal text.
+        return {"$": kind, "v": sorted(items, key=repr) if "set" in kind else items}
+    if isinstance(value, enum.Enum):
+        name = None if isinstance(value, enum.Flag) else value.name
+        return {
+            "$": "enum",
+            "class": _class_path(cls),
+            "name": name,
+            "v": encode(value.value, depth),
+        }
+    if isinstance(value, Mapping):
+        pairs = [[encode(key, depth), encode(member, depth)] for key, member in value.items()]
+        return {"$": kind or "dict", "v": pairs}
+    if cls is SimpleNamespace:
+        return {"$": "namespace", "v": encode(vars(value), depth)}
+    if isinstance(value, str) or is_pydantic_url(value):  # lxml's strings, among others
+        return {"$": "text", "v": str(value)}
+    raise CodecError(
+        f"cannot store a {cls.__module__}.{cls.__qualname__}; use a dataclass, attrs or pydantic "
+        "class, a named tuple, or built-in values"
+    )
+
+
+def is_pydantic_url(value: object) -> bool:
+    return type(value).__module__.startswith("pydantic") and hasattr(value, "unicode_string")
+
+
+def _is_unicode(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:  # half of a surrogate pair, as json.loads can give
+        return False
+    return True
+
+
+def _is_scrapy_item(cls: type) -> bool:
+    return any(base.__module__ == "scrapy.item" for base in cls.__mro__)
+
+
+def _fields(value: Any) -> dict[str, Any] | None:
+    fields = fields_of(value)
+    return dict(value) if fields is None and _is_scrapy_item(type(value)) else fields
+
+
+@lru_cache(maxsize=1024)
+def _class_path(cls: type) -> str:
+    path = f"{cls.__module__}:{cls.__qualname__}"
+    try:
+        _find_class(path)
+    except CodecError:
+        raise CodecError(
+            f"cannot store a {cls.__qualname__}: its class must be defined at the top level of a "
+            "module, and have no __del__"
+        ) from None
+    return path
+
+
+def _find_class(path: str) -> Any:
+    module, _, name = path.partition(":")
+    if (found := sys.modules.get(module)) is None:
+        raise CodecError(f"{path} is in a module that is not imported; import {module} first")
+    for part in name.split("."):
+        found = getattr(found, "__dict__", {}).get(part)  # getattr could run a lazy import
+    if not isinstance(found, type):
+        raise CodecError(f"{module} has no class {name}")
+    if hasattr(found, "__del__"):
+        raise CodecError(f"{path} is no class of refs or records")
+    return found
+
+
+def decode(data: Any, *, typed: bool = True) -> Any:
+    """The value that ``encode`` was given. Untyped, objects come as dicts and enums as values."""
+    try:
+        return _decode(data, typed)
+    except CodecError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise CodecError(f"a stored value is damaged ({type(error).__name__}: {error})") from None
+    except RecursionError:
+        raise CodecError("a stored value is nested too deeply") from None
+
+
+_NESTED = (dict, list)
+
+
+def _members(data: dict[str, Any], typed: bool) -> dict[str, Any]:
+    for name, member in data.items():
+        if type(member) in _NESTED:
+            data[name] = _decode(member, typed)
+    return data
+
+
+def _decode(data: Any, typed: bool) -> Any:
+    if type(data) is list:
+        return [_decode(member, typed) if type(member) in _NESTED else member for member in data]
+    if type(data) is not dict:
+        return data
+    if (kind := data.get("$")) is None:
+        return _members(data, typed)
+    if kind == "ref":
+        return Ref(
+            _decode(data["url"], typed), _decode(data["raw"], typed) if "raw" in data else {}
+        )
+    if kind == "object":
+        fields = _members(data["fields"], typed)
+        return _instance(data["class"], fields) if typed else fields
+    if kind in _SCALARS:
+        return _SCALARS[kind][2](data["v"])
+    value = _decode(data["v"], typed)
+    if kind in _COLLECTIONS:
+        return _COLLECTIONS[kind](value) if typed else value
+    if kind in _MAPPINGS:
+        if not typed:
+            return {str(key) if type(key) in _NESTED else key: member for key, member in value}
+        return _MAPPINGS[kind](dict(value))
+    if kind == "enum":
+        return _member(data["class"], data["name"], value) if typed else value
+    if kind == "namespace":
+        return SimpleNamespace(**value)
+    if kind == "text":
+        return value
+    raise CodecError(f"{kind!r} is no kind of stored value")
+
+
+def _member(path: str, name: str | None, value: object) -> enum.Enum:
+    cls = _find_class(path)
+    if issubclass(cls, enum.Flag) and isinstance(value, int):
+        return cls(value)  # type: ignore[no-any-return]
+    if issubclass(cls, enum.Enum) and name in cls.__members__:
+        return cls.__members__[name]  # type: ignore[no-any-return]
+    raise CodecError(f"{path} is no enum with the member {name}")
+
+
+def _instance(path: str, fields: dict[str, Any]) -> object:
+    cls = _find_class(path)
+    names = field_names(cls)
+    extra: dict[str, Any] = {}
+    if names is None:
+        if not _is_scrapy_item(cls):
+            raise CodecError(f"{path} is no class of refs or records")
+        names = tuple(name for name in fields if name in cls.fields)
+    elif is_pydantic(cls) and cls.model_config.get("extra") == "allow":
+        extra = {name: fields.pop(name) for name in list(fields) if name not in names}
+    if tuple(fields) != names and set(fields) != set(names):
+        raise CodecError(
+            f"{path} has changed its fields: it was stored with ({', '.join(fields)}) "
+            f"and now has ({', '.join(names)})"
+        )
+    if issubclass(cls, tuple):
+        return tuple.__new__(cls, [fields[name] for name in names])
+    instance = object.__new__(cls)
+    if is_pydantic(cls):
+        fields = {
+            "__dict__": fields,
+            "__pydantic_fields_set__": set(fields),
+            "__pydantic_extra__": extra if cls.model_config.get("extra") == "allow" else None,
+            "__pydantic_private__": None,
+        }
+    elif field_names(cls) is None:
+        fields = {"_values": fields}
+    for name, member in fields.items():
+        object.__setattr__(instance, name, member)
+    return instance

@@ -1,0 +1,1 @@
+"""Optional parts that need nothing beyond the standard library."""

@@ -1,0 +1,1 @@
+"""Durable jobs: a SQLite journal that the spider and the library's runners share."""

@@ -1,0 +1,114 @@
+"""The journal's file: its schema, its version, and its errors."""
+
+import enum
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from ladon.codec import CodecError
+from ladon.files import publish
+from ladon.networking.urls import redact
+
+FILE_NAME = "journal.sqlite"
+LOCK_NAME = "lock"
+VERSION = 1
+_APPLICATION_ID = 0x4C61646A
+_CHECKED_BYTES = 64 * 1024**2  # a larger file would delay each resume; its damage shows when read
+
+
+class JobError(Exception):
+    """The job cannot be used. Its folder is as it was at the last commit."""
+
+
+class State(enum.IntEnum):
+    PENDING = 0
+    DONE = 1
+    FAILED = 2
+    DROPPED = 3
+    OVER_LIMIT = 4
+    """A leaf beyond ``leaf_limit``."""
+    SECRET = 5
+    """Expanded, but into refs whose URL passwords were not stored, so each run expands it anew."""
+
+
+# Refs, records and items are in the encoding of ladon.codec.
+_SCHEMA = """
+CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+CREATE TABLE runs (id INTEGER PRIMARY KEY, started REAL, ended REAL, outcome TEXT, message TEXT);
+-- Node 0 stands for the source. born and gone are the refreshes in which a node came and went.
+CREATE TABLE nodes (
+    id INTEGER PRIMARY KEY, parent INTEGER, position INTEGER, leaf INTEGER, ref TEXT, born INTEGER,
+    state INTEGER DEFAULT 0, gone INTEGER DEFAULT 0, record TEXT, children INTEGER
+);
+CREATE INDEX nodes_in_order ON nodes (parent, position);
+INSERT INTO nodes (id, leaf, born) VALUES (0, 0, 0);
+CREATE TABLE records (seq INTEGER PRIMARY KEY, node INTEGER, at REAL, item TEXT);
+CREATE TABLE failures (
+    node INTEGER PRIMARY KEY, at REAL, stage TEXT, kind TEXT, message TEXT, trace TEXT,
+    expected INTEGER, status INTEGER, attempts INTEGER
+);
+-- Status 0 is a call that got no response.
+CREATE TABLE responses (host TEXT, status INTEGER, calls INTEGER, PRIMARY KEY (host, status));
+-- One value of each class, by which a change to its fields is noticed before any request.
+CREATE TABLE samples (kind TEXT PRIMARY KEY, value TEXT);
+"""
+
+
+def create(folder: Path) -> None:
+    """Make an empty journal. It appears whole, so one without tables is a damaged one."""
+    draft = folder / f"{FILE_NAME}.new"
+    for leftover in folder.glob(f"{FILE_NAME}[.-]*"):
+        leftover.unlink()
+    with closing(sqlite3.connect(draft)) as db:
+        db.executescript(
+            f"PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+            f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {VERSION}; {_SCHEMA}"
+            f"INSERT INTO facts VALUES ('id', '\"{secrets.token_hex(4)}\"');"
+        )
+    publish(draft, folder / FILE_NAME)
+
+
+def connect(folder: Path, *, check: bool = False) -> sqlite3.Connection:
+    path = folder / FILE_NAME
+    if not path.is_file():
+        raise JobError(f"{folder} is not a job folder: it has no {FILE_NAME}")
+    db = sqlite3.connect(path, check_same_thread=False, timeout=30)
+    try:
+        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise sqlite3.DatabaseError("it is empty, or not a journal of Ladon's")
+        if (version := db.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
+            raise JobError(
+                f"the job in {folder} has format version {version} and this Ladon reads "
+                f"{VERSION}: it was written by a newer Ladon"
+            )
+        if check and path.stat().st_size < _CHECKED_BYTES:
+            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+@contextmanager
+def explained(folder: Path) -> Iterator[None]:
+    """Turn what SQLite, the disk and the codec raise into a ``JobError``."""
+    try:
+        yield
+    except CodecError as error:
+        raise JobError(f"the job in {folder} cannot be read: {error}") from None
+    except (sqlite3.OperationalError, OSError) as error:
+        full = "disk I/O" in str(error)
+        raise JobError(
+            f"the job in {folder} cannot be used: {error}{' (is the disk full?)' * full}"
+        ) from None
+    except sqlite3.DatabaseError as error:
+        raise JobError(f"the journal in {folder} is damaged: {error}") from None
+
+
+def storable(text: str) -> str:
+    """A message without passwords, and without the lone surrogates that SQLite refuses."""
+    return redact(text).encode(errors="backslashreplace").decode()

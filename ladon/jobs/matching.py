@@ -1,0 +1,38 @@
+"""Which of a node's children, listed anew, are the ones that the job already knows."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+
+import orjson
+
+
+def match(known: Sequence[tuple[int, str]], listed: Sequence[str]) -> list[int | None]:
+    """For each listed ref, the id of the known one that it is, or ``None`` if it is new.
+
+    Equal refs pair off in order. Failing that, a ref is the same as one with its URL if no other
+    child, then or now, has that URL: ``raw`` often holds a count or a date that moves.
+    """
+    by_text: dict[str, deque[int]] = defaultdict(deque)
+    for node, text in known:
+        by_text[text].append(node)
+    matches = [by_text[text].popleft() if by_text.get(text) else None for text in listed]
+    unmatched = {node for nodes in by_text.values() for node in nodes}
+    if not unmatched or None not in matches:
+        return matches
+    known_urls, listed_urls = [_url(text) for _, text in known], list(map(_url, listed))
+    then, now = Counter(known_urls), Counter(listed_urls)
+    by_url = {
+        url: node
+        for (node, _), url in zip(known, known_urls, strict=True)
+        if url and node in unmatched and then[url] == now[url] == 1
+    }
+    return [
+        by_url.get(url) if node is None else node
+        for node, url in zip(matches, listed_urls, strict=True)
+    ]
+
+
+def _url(text: str) -> str:
+    data = orjson.loads(text)
+    url = data.get("fields", data).get("url") if isinstance(data, dict) and "$" in data else None
+    return url if isinstance(url, str) else ""

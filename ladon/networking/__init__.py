@@ -1,0 +1,42 @@
+"""The clients that stages call, their config and their results."""
+
+from ladon.networking.async_client import AsyncHttpClient, make_async_http_client
+from ladon.networking.circuit_breaker import CircuitState
+from ladon.networking.client import HttpClient, make_http_client
+from ladon.networking.config import HttpClientConfig
+from ladon.networking.download import Download
+from ladon.networking.errors import (
+    CircuitOpenError,
+    HttpClientError,
+    RateLimitedError,
+    RequestTimeoutError,
+    RobotsBlockedError,
+    TransientNetworkError,
+)
+from ladon.networking.protocols import AsyncHttpClientProtocol, SyncHttpClientProtocol
+from ladon.networking.proxy_pool import ProxyPool, RoundRobinProxyPool, validate_proxy
+from ladon.networking.types import Err, Ok, Result
+
+__all__ = [
+    "AsyncHttpClient",
+    "AsyncHttpClientProtocol",
+    "CircuitOpenError",
+    "CircuitState",
+    "Download",
+    "Err",
+    "HttpClient",
+    "HttpClientConfig",
+    "HttpClientError",
+    "Ok",
+    "ProxyPool",
+    "RateLimitedError",
+    "RequestTimeoutError",
+    "Result",
+    "RobotsBlockedError",
+    "RoundRobinProxyPool",
+    "SyncHttpClientProtocol",
+    "TransientNetworkError",
+    "make_async_http_client",
+    "make_http_client",
+    "validate_proxy",
+]

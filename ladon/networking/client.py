@@ -1,0 +1,62 @@
+"""The sync client."""
+
+import threading
+import weakref
+from collections.abc import Mapping
+from concurrent.futures import CancelledError
+from typing import Any, Self
+
+from ladon.networking.calls import Call, SyncCalls
+from ladon.networking.config import HttpClientConfig
+from ladon.networking.embedding import EmbeddingClient
+from ladon.networking.types import Result
+from ladon.networking.witness import witnessed
+from ladon.traversal.fibers import current_fiber
+
+
+class HttpClient(EmbeddingClient, SyncCalls):
+    """Blocking calls, from any thread, through a Scrapy engine that starts with the first one."""
+
+    def __init__(
+        self, config: HttpClientConfig | None = None, *, settings: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(config, settings=settings)
+        self._lock = threading.Lock()
+        self._thread: Any = None
+
+    def _send(self, call: Call) -> Result[Any]:
+        with self._lock:
+            self._check_open()
+            if self._thread is None:
+                self._thread = self._embedded.EngineThread(self._policy, self._settings)
+                self._stop = weakref.finalize(self, self._thread.close)
+            future = self._thread.submit(call)
+        try:
+            fiber = current_fiber()
+            result: Result[Any] = (
+                fiber.wait(fiber.driver.wait(future)) if fiber else future.result()
+            )
+        except CancelledError:
+            raise RuntimeError("this HttpClient was closed during the call") from None
+        except BaseException:
+            future.cancel()
+            raise
+        return witnessed(result)
+
+    def close(self) -> None:
+        """Stop the engine, and with it the calls under way."""
+        with self._lock:
+            self._closed = True
+        if self._thread is not None:
+            self._stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+def make_http_client(config: HttpClientConfig) -> HttpClient:
+    """The client for the config. One class serves every backend."""
+    return HttpClient(config)

@@ -1,0 +1,27 @@
+"""What both clients share: a policy, and the Scrapy engine that carries it out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ladon.networking.config import HttpClientConfig
+from ladon.networking.policy import HostControls, Policy
+
+
+class EmbeddingClient(HostControls):
+    def __init__(
+        self, config: HttpClientConfig | None = None, *, settings: Mapping[str, Any] | None = None
+    ) -> None:
+        """``settings`` are Scrapy's, such as ``DOWNLOADER_MIDDLEWARES``."""
+        # The one import of Scrapy's side, here so that `import ladon` does not pay for it.
+        from ladon_scrapy.net import embedded
+
+        if not isinstance(config, HttpClientConfig | None):
+            raise TypeError(f"config must be an HttpClientConfig, got {type(config).__name__}")
+        self._embedded = embedded
+        self._policy = Policy(config or HttpClientConfig())
+        self._settings = embedded.client_settings(self._policy, settings)
+        self._closed = False
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise RuntimeError(f"this {type(self).__name__} is closed")

@@ -1,0 +1,56 @@
+"""What a failed call carries in ``Result.error``.
+
+::
+
+    HttpClientError            also a bad URL, header or certificate, and a body over its limit
+      CircuitOpenError
+      RobotsBlockedError
+      RequestTimeoutError
+      TransientNetworkError
+      RateLimitedError
+"""
+
+
+class HttpClientError(Exception):
+    """A call gave no usable response."""
+
+
+class CircuitOpenError(HttpClientError):
+    """The host has failed so often that the call was not sent."""
+
+    def __init__(self, host: str, why: str = "too many calls to it failed in a row") -> None:
+        super().__init__(host, why)
+        self.host = host
+
+    def __str__(self) -> str:
+        return f"circuit open for {self.host}: {self.args[1]}"
+
+
+class RobotsBlockedError(HttpClientError):
+    """robots.txt forbids the URL, or could not be read."""
+
+
+class RequestTimeoutError(HttpClientError):
+    """The server took longer than the timeout allows."""
+
+
+class TransientNetworkError(HttpClientError):
+    """The connection failed, on every attempt."""
+
+
+class RateLimitedError(HttpClientError):
+    """A status that is retried was still there on the last attempt."""
+
+    def __init__(
+        self, status_code: int, retry_after: float | None = None, attempts: int = 1
+    ) -> None:
+        super().__init__(status_code, retry_after, attempts)
+        self.status_code = status_code
+        self.retry_after = retry_after
+        self.attempts = attempts
+
+    def __str__(self) -> str:
+        text = f"HTTP {self.status_code} after {self.attempts} attempt{'s' * (self.attempts != 1)}"
+        if self.retry_after is not None:
+            text += f"; the server asks for a pause of {self.retry_after:g} s"
+        return text

@@ -1,0 +1,61 @@
+"""What a call returns."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
+
+T_co = TypeVar("T_co", covariant=True, default=bytes)
+E_co = TypeVar("E_co", covariant=True, bound=Exception, default=Exception)
+T = TypeVar("T")
+E = TypeVar("E", bound=Exception)
+
+
+@dataclass(frozen=True)
+class Result(Generic[T_co, E_co]):
+    """A value or an error, with facts about the call in ``meta``."""
+
+    value: T_co | None
+    error: E_co | None
+    meta: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        """Whether a response arrived. A 404 is a response."""
+        return self.error is None
+
+
+def Ok(value: T, meta: Mapping[str, Any] | None = None) -> Result[T, Any]:
+    """A result that holds a value."""
+    return Result(value, None, dict(meta or {}))
+
+
+def Err(error: E, meta: Mapping[str, Any] | None = None) -> Result[Any, E]:
+    """A result that holds an error."""
+    return Result(None, error, dict(meta or {}))
+
+
+class ResponseHeaders(Mapping[str, str]):
+    """Headers by name in any letter case. A repeated header's values are joined by commas."""
+
+    __slots__ = ("_raw",)
+
+    def __init__(self, raw: dict[bytes, list[bytes]]) -> None:
+        self._raw = raw
+
+    def __getitem__(self, name: str) -> str:
+        wanted = name.lower().encode()
+        for key, values in self._raw.items():
+            if key.lower() == wanted:
+                return b", ".join(values).decode("latin-1")
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return (key.decode("latin-1") for key in self._raw)
+
+    def __len__(self) -> int:
+        return len(self._raw)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))

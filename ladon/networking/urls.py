@@ -1,0 +1,40 @@
+"""A URL's host, its query, and how it is shown."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+_AUTHORITY = re.compile(r"(?:([a-zA-Z][a-zA-Z0-9+.-]*)://)?(?:[^/?#]*@)?([^/?#]*)")
+_PASSWORD = re.compile(r"""(://[^/?#\s:"']*):[^/?#\s"]+@""")
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
+
+
+def host_of(url: str) -> str:
+    """The name, and the port unless it is the default. Pacing and breakers are kept under this."""
+    match = _AUTHORITY.match(url)
+    assert match is not None  # every part of the pattern is optional
+    scheme, host = match.groups()
+    if ":" in host:
+        host = host.removesuffix(_DEFAULT_PORTS.get(scheme, ""))
+    return host.lower()
+
+
+def without_port(host: str) -> str:
+    name, colon, port = host.rpartition(":")
+    return name if colon and port.isdigit() else host
+
+
+def redact(text: str) -> str:
+    """The text with the password of every URL in it replaced by stars."""
+    return _PASSWORD.sub(r"\1:***@", text) if "@" in text else text
+
+
+def with_query(url: str, params: Any) -> str:
+    query = params if isinstance(params, str) else form_encoded(params)
+    return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
+
+
+def form_encoded(fields: Any) -> str:
+    pairs = fields.items() if isinstance(fields, Mapping) else fields
+    return urlencode([(name, value) for name, value in pairs if value is not None], doseq=True)

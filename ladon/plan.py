@@ -1,0 +1,95 @@
+"""A crawl's leaves, found ahead of time, and the file that holds them.
+
+The file is JSON Lines. Every line carries the format's version and stands by itself, so any
+selection of lines is a plan.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, Self
+
+import orjson
+from typing_extensions import TypeVar
+
+from ladon import codec
+from ladon.files import atomic_write
+from ladon.networking.config import is_count, require
+from ladon.networking.urls import redact
+
+LeafRefT_co = TypeVar("LeafRefT_co", covariant=True, default=Any)
+VERSION = 1
+
+
+class PlanError(ValueError):
+    """A plan cannot be written or read."""
+
+
+@dataclass(frozen=True)
+class CrawlPlan(Generic[LeafRefT_co]):
+    """The first expander's record, the leaves in tree order, and the branches that failed."""
+
+    record: object
+    leaves: tuple[LeafRefT_co, ...]
+    errors: tuple[str, ...]
+
+    def excluding(self, predicate: Callable[[LeafRefT_co], bool]) -> Self:
+        """This plan without the leaves for which the predicate is true."""
+        return replace(self, leaves=tuple(leaf for leaf in self.leaves if not predicate(leaf)))
+
+    def limited_to(self, n: int) -> Self:
+        """This plan's first ``n`` leaves."""
+        require(is_count(n, 1), "n", "a positive integer", n)
+        return replace(self, leaves=self.leaves[:n])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the plan, whole or not at all."""
+        with atomic_write(Path(path)) as file:
+            file.write(_line(self.record, "record", errors=list(self.errors)))
+            file.writelines(_line(leaf, "leaf") for leaf in self.leaves)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "CrawlPlan[Any]":
+        """Read a plan. The modules that define its refs' classes must be imported already."""
+        try:
+            with open(path, encoding="utf-8-sig") as file:
+                return parse_plan(file, str(path))
+        except UnicodeDecodeError:
+            raise PlanError(f"{path} is not UTF-8 text") from None
+
+
+def _line(value: object, key: str, **more: object) -> bytes:
+    try:
+        return orjson.dumps({"plan": VERSION, key: codec.encode(value), **more}) + b"\n"
+    except (codec.CodecError, orjson.JSONEncodeError) as error:
+        raise PlanError(redact(f"the plan's {key} {value!s:.200}: {error}")) from None
+
+
+def parse_plan(lines: Iterable[str], name: str) -> CrawlPlan[Any]:
+    records: list[object] = []
+    leaves: list[object] = []
+    errors: list[str] = []
+    for number, line in enumerate(lines, 1):
+        if not (text := line.strip()):
+            continue
+        try:
+            entry = orjson.loads(text)
+            if not isinstance(entry, dict) or "plan" not in entry:
+                raise PlanError("this is no line of a plan")
+            if entry["plan"] != VERSION:
+                raise PlanError(f"it has version {entry['plan']!r}; this Ladon reads {VERSION}")
+            if "leaf" in entry:
+                leaves.append(codec.decode(entry["leaf"]))
+            elif "record" in entry and isinstance(entry.get("errors"), list):
+                records.append(codec.decode(entry["record"]))
+                errors += map(str, entry["errors"])
+            else:
+                raise PlanError("it holds neither a leaf nor the plan's record and errors")
+        except orjson.JSONDecodeError as error:
+            raise PlanError(f"{name}, line {number}: not valid JSON ({error.msg})") from None
+        except (PlanError, codec.CodecError) as error:
+            raise PlanError(f"{name}, line {number}: {error}") from None
+    if not records and not leaves:
+        raise PlanError(f"{name} is empty, so it is no plan")
+    return CrawlPlan(records[0] if records else None, tuple(leaves), tuple(errors))

@@ -1,0 +1,35 @@
+"""What a stage raises to tell the traversal how to go on.
+
+::
+
+    PluginError
+      ExpansionNotReadyError      ends the run
+      PartialExpansionError       skips a branch; ends the run at a root
+      ChildListUnavailableError   skips a branch; ends the run at a root
+      LeafUnavailableError        skips a leaf
+      AssetDownloadError          ends the run
+"""
+
+
+class PluginError(Exception):
+    """The base of the errors that adapters raise on purpose."""
+
+
+class ExpansionNotReadyError(PluginError):
+    """The data does not exist yet, so the run should be tried later."""
+
+
+class PartialExpansionError(PluginError):
+    """Only some of a ref's children could be listed."""
+
+
+class ChildListUnavailableError(PluginError):
+    """None of a ref's children could be listed."""
+
+
+class LeafUnavailableError(PluginError):
+    """This leaf has no record for now. The other leaves are unaffected."""
+
+
+class AssetDownloadError(PluginError):
+    """A file that the crawl cannot do without did not arrive."""

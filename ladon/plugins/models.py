@@ -1,0 +1,40 @@
+"""The values that stages hand to each other."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, cast
+
+from typing_extensions import TypeVar
+
+RawT_co = TypeVar("RawT_co", covariant=True, default=Mapping[str, object])
+RecordT_co = TypeVar("RecordT_co", covariant=True, default=object)
+ChildRawT_co = TypeVar("ChildRawT_co", covariant=True, default=Any)
+
+
+@dataclass(frozen=True)
+class Ref(Generic[RawT_co]):
+    """A URL, with whatever the stage that found it wants the next stage to know."""
+
+    url: str
+    raw: RawT_co = field(default_factory=cast(Any, dict))
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __hash__(self) -> int:
+        return hash(self.url)
+
+
+@dataclass(frozen=True)
+class Expansion(Generic[RecordT_co, ChildRawT_co]):
+    """What an expander made of one ref: its record, and the refs below it."""
+
+    record: RecordT_co
+    # At run time a ref may be any object. The second member admits those that are no Ref.
+    child_refs: Sequence[Ref[ChildRawT_co]] | Sequence[ChildRawT_co]
+
+
+def url_of(ref: object) -> str | None:
+    """The URL that a ref shows, if it shows one."""
+    url = getattr(ref, "url", ref)
+    return url if isinstance(url, str) and url else None

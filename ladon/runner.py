@@ -1,0 +1,70 @@
+"""The sync runners. Stages and callbacks run on the caller's thread."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ladon.library_run import LibraryRun
+from ladon.networking.protocols import SyncHttpClientProtocol
+from ladon.plan import CrawlPlan
+from ladon.plugins.protocol import CrawlPlugin
+from ladon.results import PluginRunResult, RunConfig, RunResult
+from ladon.traversal.tree import Failure
+
+__all__ = [
+    "CrawlPlan",
+    "Failure",
+    "PluginRunResult",
+    "RunConfig",
+    "RunResult",
+    "execute_plan_sync",
+    "plan_crawl_sync",
+    "run_crawl",
+    "run_plugin",
+]
+
+TopRefT = TypeVar("TopRefT")
+LeafRefT = TypeVar("LeafRefT")
+RecordT = TypeVar("RecordT")
+
+
+def run_crawl(
+    top_ref: TopRefT,
+    plugin: CrawlPlugin[TopRefT, LeafRefT, RecordT],
+    client: SyncHttpClientProtocol,
+    config: RunConfig,
+    on_leaf: Callable[[RecordT, object], object] | None = None,
+) -> RunResult:
+    """Crawl one root, calling ``on_leaf(record, parent_record)`` for each record."""
+    return LibraryRun(plugin, client, config, roots=[top_ref], callback=on_leaf).run().result()
+
+
+def run_plugin(
+    plugin: CrawlPlugin[Any, LeafRefT, RecordT],
+    client: SyncHttpClientProtocol,
+    config: RunConfig,
+    on_leaf: Callable[[RecordT, object], object] | None = None,
+) -> PluginRunResult:
+    """Crawl every root that the plugin's source discovers."""
+    return LibraryRun(plugin, client, config, callback=on_leaf).run().plugin_result()
+
+
+def plan_crawl_sync(
+    top_ref: TopRefT, plugin: CrawlPlugin[TopRefT, LeafRefT, Any], client: SyncHttpClientProtocol
+) -> CrawlPlan[LeafRefT]:
+    """Expand one root and list its leaves. The sink is not called."""
+    return LibraryRun(plugin, client, RunConfig(), roots=[top_ref], dry=True).run().plan()
+
+
+def execute_plan_sync(
+    plan: CrawlPlan[LeafRefT],
+    plugin: CrawlPlugin[Any, LeafRefT, RecordT],
+    client: SyncHttpClientProtocol,
+    config: RunConfig,
+    on_planned_leaf: Callable[[RecordT, LeafRefT], object] | None = None,
+    on_progress: Callable[[int, int], object] | None = None,
+) -> RunResult:
+    """Consume a plan's leaves, calling ``on_planned_leaf(record, leaf_ref)`` for each record."""
+    run = LibraryRun(
+        plugin, client, config, plan=plan, callback=on_planned_leaf, on_progress=on_progress
+    )
+    return run.run().result()

@@ -1,0 +1,1 @@
+"""The one traversal behind every runner, the spider, the dry pass and jobs."""

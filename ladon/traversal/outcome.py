@@ -1,0 +1,25 @@
+"""How a run ended, in one word."""
+
+import enum
+
+from ladon.plugins.errors import ExpansionNotReadyError
+from ladon.traversal.tree import Tally
+
+
+class Outcome(enum.StrEnum):
+    FINISHED = "finished"
+    PARTIAL = "partial"
+    NOT_READY = "not_ready"
+    FATAL = "fatal"
+    BAD_USAGE = "bad_usage"
+    INTERRUPTED = "interrupted"
+
+    @classmethod
+    def of(cls, tally: Tally, fatal: BaseException | None, complete: bool) -> "Outcome":
+        if isinstance(fatal, ExpansionNotReadyError):
+            return cls.NOT_READY
+        if isinstance(fatal, Exception):
+            return cls.FATAL
+        if not complete:
+            return cls.INTERRUPTED
+        return cls.PARTIAL if tally.failed or tally.failed_branches else cls.FINISHED
