@@ -1,0 +1,26 @@
+"""Ladon on Scrapy. Importing this package does not import Scrapy; using its names may."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ladon_scrapy.addon import Addon
+
+if TYPE_CHECKING:
+    from ladon_scrapy.parts.page import Page
+    from ladon_scrapy.parts.sitemap import AsyncSitemapSource, SitemapSource
+    from ladon_scrapy.spider import LadonSpider
+
+__all__ = ["Addon", "AsyncSitemapSource", "LadonSpider", "Page", "SitemapSource"]
+
+_HOMES = {
+    "AsyncSitemapSource": "parts.sitemap",
+    "LadonSpider": "spider",
+    "Page": "parts.page",
+    "SitemapSource": "parts.sitemap",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,16 @@
+"""The line that brings the ``ladon`` spider into someone else's project."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from scrapy.settings import BaseSettings
+
+
+class Addon:
+    """Makes the spider known. The spider brings its own settings, so others see none of them."""
+
+    @classmethod
+    def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:
+        settings.add_to_list("SPIDER_MODULES", "ladon_scrapy.spider")

@@ -1,0 +1,114 @@
+"""``ladon run`` and ``ladon plan``: the spider, started without ``scrapy crawl``."""
+
+import os
+import sys
+from argparse import Namespace
+
+from scrapy import exceptions
+from scrapy.crawler import AsyncCrawlerProcess
+from scrapy.settings import SETTINGS_PRIORITIES, Settings
+from scrapy.utils.conf import closest_scrapy_cfg, feed_process_params_from_cli
+from scrapy.utils.project import get_project_settings
+
+from ladon.traversal.outcome import Outcome
+from ladon_scrapy.addon import Addon
+from ladon_scrapy.crawl.arguments import NAMES
+from ladon_scrapy.crawl.summary import Summary
+from ladon_scrapy.explain import UsageError
+from ladon_scrapy.spider import LadonSpider
+
+_EXIT_CODES: dict[Outcome | None, int] = {
+    Outcome.FINISHED: 0,
+    Outcome.PARTIAL: 2,
+    Outcome.NOT_READY: 3,
+    Outcome.INTERRUPTED: 130,
+}
+_SHORT = "%(asctime)s %(levelname)s %(message)s"
+_FLAG_SETTINGS = {
+    "job": "JOBDIR",
+    "record": "LADON_RECORD",
+    "replay": "LADON_REPLAY",
+    "respect_robots_txt": "ROBOTSTXT_OBEY",
+    "loglevel": "LOG_LEVEL",
+}
+
+
+def command_settings(options: Namespace) -> Settings:
+    """Ours; over them those of a Scrapy project here that has the add-on; over those the flags."""
+    sys.path.insert(0, os.getcwd())
+    settings = Settings()
+    settings.setmodule("ladon_scrapy.settings", "addon")
+    if closest_scrapy_cfg() or "SCRAPY_SETTINGS_MODULE" in os.environ:
+        project = get_project_settings()
+        if {"ladon_scrapy.Addon", Addon} & project.getdict("ADDONS").keys():
+            settings.setdict(
+                {k: v for k, v in project.items() if project.getpriority(k)}, "project"
+            )
+    for pair in options.set:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise UsageError(f"-s takes NAME=VALUE, got {pair!r}")
+        settings.set(name.strip(), value, "cmdline")
+    for flag, name in _FLAG_SETTINGS.items():
+        if (value := getattr(options, flag, None)) is not None:
+            settings.set(name, value, "cmdline")
+    if (
+        settings.getpriority("LOG_LEVEL") != SETTINGS_PRIORITIES["cmdline"]
+        and settings["LOG_LEVEL"] == "INFO"
+    ):
+        settings.setdict({"LOG_LEVELS": {"scrapy": "WARNING"}, "LOG_FORMAT": _SHORT}, "addon")
+    return settings
+
+
+def _crawl(options: Namespace, settings: Settings) -> Summary:
+    process = AsyncCrawlerProcess(settings)
+    crawler = process.create_crawler(LadonSpider)
+    task = process.crawl(crawler, **{name: getattr(options, name, None) for name in NAMES})
+    process.start()
+    if task.done() and not task.cancelled() and (error := task.exception()):
+        raise error
+    if not isinstance(crawler.spider, LadonSpider):
+        raise KeyboardInterrupt
+    summary = crawler.spider.run.ending.summary
+    if summary.outcome is None:  # a third Ctrl-C
+        raise KeyboardInterrupt
+    unlogged = settings["LOG_FILE"] or not settings.getbool("LOG_ENABLED")
+    if unlogged and summary.outcome is not Outcome.FINISHED:
+        print("\n  ".join(summary.lines()), file=sys.stderr)
+    return summary
+
+
+def run(options: Namespace) -> int:
+    settings = command_settings(options)
+    try:
+        feeds = feed_process_params_from_cli(settings, options.output or [])
+        feeds |= feed_process_params_from_cli(
+            settings, [], overwrite_output=options.overwrite_output
+        )
+    except exceptions.UsageError as error:
+        raise UsageError(str(error)) from None
+    settings.set("FEEDS", feeds, "cmdline")
+    summary = _crawl(options, settings)
+    if summary.outcome is not Outcome.BAD_USAGE:
+        tally, fatal = summary.tally, summary.outcome in (Outcome.FATAL, Outcome.NOT_READY)
+        counts = {
+            "leaves_consumed": tally.consumed,
+            "leaves_persisted": tally.saved,
+            "leaves_failed": tally.unconsumed,
+            "errors": tally.failed + tally.failed_branches + fatal,
+        }
+        out = sys.stderr if "stdout:" in feeds else sys.stdout
+        out.writelines(f"{name:<17} {count}\n" for name, count in counts.items())
+    return _EXIT_CODES.get(summary.outcome, 1)
+
+
+def plan(options: Namespace) -> int:
+    summary = _crawl(options, command_settings(options))
+    if summary.plan_out:
+        levels = summary.levels
+        print(f"{'roots':<17} {levels[0]}")
+        for level in range(1, len(levels) - 1):
+            print(f"{f'level {level} branches':<17} {levels[level]}")
+        print(f"{'failed branches':<17} {summary.tally.failed_branches}")
+        print(f"{'leaves':<17} {summary.tally.planned}")
+    return _EXIT_CODES.get(summary.outcome, 1)

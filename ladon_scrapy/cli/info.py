@@ -1,0 +1,38 @@
+"""``ladon info`` and ``ladon demo``."""
+
+import platform
+import threading
+from argparse import Namespace
+from importlib.metadata import PackageNotFoundError, version
+
+from ladon.version import __version__
+from ladon_scrapy.explain import UsageError
+from ladon_scrapy.extras import EXTRAS
+
+
+def info(options: Namespace) -> int:
+    facts = {
+        "ladon": __version__,
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+    }
+    for package in ("scrapy", "aiohttp", *(package for _, package, _ in EXTRAS.values())):
+        try:
+            facts[package] = version(package)
+        except PackageNotFoundError:
+            facts[package] = "not installed"
+    print("\n".join(f"{name:<14} {value}" for name, value in facts.items()))
+    return 0
+
+
+def demo(options: Namespace) -> int:
+    from ladon_scrapy.demo import shop
+
+    port = shop.PORT if options.port is None else options.port
+    try:
+        url = shop.serve(port)
+    except (OSError, OverflowError) as error:
+        raise UsageError(f"cannot serve the shop on port {port}: {error}") from None
+    print(f"The demo shop is at {url} until you press Ctrl-C.", flush=True)
+    threading.Event().wait()
+    return 0

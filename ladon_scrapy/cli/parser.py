@@ -1,0 +1,111 @@
+"""The command line's grammar."""
+
+import argparse
+import sys
+from typing import Any, NoReturn
+
+_EXIT_CODES = "exit codes: 0 clean, 1 fatal or bad usage, 2 some failures, 3 not ready, 130 stopped"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(1, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")  # 2 is for failures
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from ladon.version import __version__
+
+        sys.stdout.write(f"ladon {__version__}\n")
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="ladon", description="Run typed crawlers on Scrapy.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, target: str, text: str, **more: Any) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=text, description=text, allow_abbrev=False, **more)
+        sub.set_defaults(command=target)
+        return sub
+
+    new = command("new", "new:new", "start a project: an adapter, settings and a test")
+    new.add_argument("name", metavar="NAME", help="its folder and package")
+
+    trial = command("try", "trial:trial", "follow one path to a leaf, showing each step")
+    _plugin_options(trial)
+    trial.add_argument("--ref", metavar="URL", help="start here: a URL, or a line of a plan file")
+    trial.add_argument(
+        "--stage", help="run only this: source, sink, or an expander's number from 1"
+    )
+    trial.add_argument(
+        "--pick", default="1", metavar="N[,N...]", help="the child to follow at each level"
+    )
+
+    plan = command("plan", "crawl:plan", "list the leaves in a file", epilog=_EXIT_CODES)
+    _plugin_options(plan)
+    _root_options(plan)
+    plan.add_argument("-O", "--plan-out", required=True, metavar="FILE", help="the plan to write")
+
+    run = command("run", "crawl:run", "run a crawl", epilog=_EXIT_CODES)
+    _plugin_options(run)
+    _root_options(run)
+    _run_options(run)
+
+    for name, text in (("status", "a job's counts"), ("failures", "a job's failures, by cause")):
+        sub = command(name, f"inspect:{name}", f"show {text}")
+        sub.add_argument("job", metavar="JOB", help="the job's folder")
+        sub.add_argument("--json", action="store_true", help="everything, for programs")
+    for name, text in (
+        ("export", "write a job's records as .jsonl, .json, .csv, .xml or .parquet"),
+        ("report", "write a job's report as one HTML page"),
+    ):
+        sub = command(name, f"{name}:{name}", text)
+        sub.add_argument("job", metavar="JOB", help="the job's folder")
+        sub.add_argument("-O", dest="output", required=True, metavar="FILE", help="is overwritten")
+
+    demo = command("demo", "info:demo", "serve the demo shop on loopback")
+    demo.add_argument("--port", type=int)
+    command("info", "info:info", "show the versions in use")
+    return parser
+
+
+def _plugin_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--plugin", required=True, metavar="MODULE:NAME", help="a plugin class or instance")
+    add("--plugin-args", metavar="JSON", help="keyword arguments for the class")
+    add("-s", "--set", action="append", default=[], metavar="NAME=VALUE", help="a Scrapy setting")
+    add("--respect-robots-txt", action=argparse.BooleanOptionalAction, help="on by default")
+    add("--record", metavar="DIR", help="keep every response here")
+    add("--replay", metavar="DIR", help="answer from a recording, with no request at all")
+    add(
+        "-L",
+        "--loglevel",
+        type=str.upper,
+        choices=["DEBUG", "INFO", "WARNING", "ERROR"],
+        help="INFO and DEBUG add Scrapy's own lines",
+    )
+
+
+def _root_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--ref", action="append", metavar="URL", help="a root, in place of discovery")
+    add("--refs", metavar="FILE", help="roots, one a line")
+    add("--leaf-limit", metavar="N", help="leaves to take from each root")
+    add("--shard", metavar="K/N", help="share K of N of the plan's leaves, or else of the roots")
+
+
+def _run_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", action="append", metavar="FILE[:FORMAT]", help="a feed to add to")
+    add("-O", "--overwrite-output", action="append", metavar="FILE[:FORMAT]", help="one to replace")
+    add("--on-leaf", metavar="MODULE:NAME", help="called with (record, parent_record)")
+    add("--plan-out", metavar="FILE", help="only list the leaves, in this file")
+    add("--plan", metavar="FILE", help="consume the leaves of this plan")
+    add("--on-planned-leaf", metavar="MODULE:NAME", help="called with (record, leaf_ref)")
+    add("--job", metavar="DIR", help="keep a journal here; the same command then resumes")
+    add("--retry-failed", action="store_true", default=None, help="redo the job's failures")
+    add("--refresh", action="store_true", default=None, help="consume what is new to the job")
+    add("--workers", metavar="N", help="consume leaves in N local processes")
+    add("--cluster", metavar="ADDRESS", help="consume leaves on this Dask scheduler's workers")

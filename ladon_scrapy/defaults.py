@@ -1,0 +1,193 @@
+"""The settings that Ladon's crawlers run with, beneath whatever the user has chosen."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
+
+from ladon.version import __version__
+
+_ADDON = SETTINGS_PRIORITIES["addon"]
+FORCED = 100
+"""Above the command line, for what the engine cannot work without."""
+
+ENGINE: dict[str, Any] = {
+    # Safety
+    "DOWNLOAD_VERIFY_CERTIFICATES": True,
+    "DOWNLOAD_MAXSIZE": 64 * 1024**2,
+    "LADON_DOWNLOAD_MAXSIZE": 64 * 1024**3,
+    "DOWNLOAD_TIMEOUT": 30.0,
+    "METAREFRESH_ENABLED": False,
+    "REFERER_ENABLED": False,
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+    # Politeness
+    "USER_AGENT": f"Ladon/{__version__}",
+    "DOWNLOAD_DELAY_JITTER": 0.0,
+    "LADON_ROBOTS_RETRY_SECONDS": 5.0,
+    # Right answers. An API that is asked for text/html may answer with a page.
+    "DEFAULT_REQUEST_HEADERS": {"Accept": "*/*"},
+    "DOWNLOADER_MIDDLEWARE_RESPONSE_EXCEPTIONS": True,
+    # Below the 5 s at which common servers close an idle connection, so that we rarely race them.
+    "CONNECTION_KEEPALIVE_TIMEOUT": 4.0,
+    # The traversal bounds what is in flight, and takes calls first come, first served.
+    "RESPONSE_MAX_ACTIVE_SIZE": 0,
+    "SCHEDULER_MEMORY_QUEUE": "scrapy.squeues.FifoMemoryQueue",
+    "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue",
+    "WARN_ON_GENERATOR_RETURN_VALUE": False,
+    "LOG_FORMATTER": "ladon_scrapy.logs.QuietFormatter",
+}
+
+SPIDER: dict[str, Any] = {
+    "ROBOTSTXT_OBEY": True,
+    "AUTOTHROTTLE_ENABLED": True,
+    "AUTOTHROTTLE_START_DELAY": 0.1,
+    "AUTOTHROTTLE_TARGET_CONCURRENCY": 4.0,
+    "CONCURRENT_REQUESTS": 64,
+    "CONCURRENT_REQUESTS_PER_DOMAIN": 8,
+    "RETRY_HTTP_CODES": ",".join(map(str, [408, 429, *range(500, 600)])),  # one line in the log
+    "FEED_MODE": "append",
+    "FEED_EXPORT_ENCODING": "utf-8",
+    "LOG_LEVEL": "INFO",
+    "LOGSTATS_INTERVAL": 0,  # the spider reports its own progress
+}
+
+LIBRARY: dict[str, Any] = {
+    "RETRY_TIMES": 0,
+    "RETRY_HTTP_CODES": [429, 503],
+    "LADON_OUTAGE_PATIENCE": 0,
+    # The caller's own concurrency is the limit that counts.
+    "CONCURRENT_REQUESTS": 512,
+    "CONCURRENT_REQUESTS_PER_DOMAIN": 512,
+    "LOGSTATS_INTERVAL": 0,
+    "LOG_VERSIONS": [],
+    "MEMUSAGE_ENABLED": False,
+    "STATS_DUMP": False,
+}
+
+HANDLER = "ladon_scrapy.net.handler.HttpHandler"
+_HANDLERS = {"http": HANDLER, "https": HANDLER} | dict.fromkeys(
+    ("data", "file", "ftp", "ftps", "s3")
+)
+STOCK_FEEDS = "scrapy.extensions.feedexport.FeedExporter"
+_STOCK = "scrapy.downloadermiddlewares."
+_OURS = "ladon_scrapy.middlewares."
+_REPLACED = {
+    "offsite.OffsiteMiddleware": "offsite.Offsite",
+    "robotstxt.RobotsTxtMiddleware": "robots.Robots",
+    "defaultheaders.DefaultHeadersMiddleware": "identity.Identity",
+    "retry.RetryMiddleware": "retry.Retry",
+    "httpcompression.HttpCompressionMiddleware": "decompress.Decompress",
+    "redirect.RedirectMiddleware": "redirect.Redirect",
+    "cookies.CookiesMiddleware": "cookies.Cookies",
+    "httpproxy.HttpProxyMiddleware": "proxy.Proxy",
+    "httpcache.HttpCacheMiddleware": "cache.Cache",
+}
+_ADDED = {"breaker.Breaker": 75, "identity.AuthObject": 560, "recording.Recording": 950}
+EXPORTERS = {
+    **dict.fromkeys(("jsonlines", "jsonl", "jl"), "ladon_scrapy.feeds.exporters.JsonLinesExporter"),
+    "json": "ladon_scrapy.feeds.exporters.JsonExporter",
+    "csv": "ladon_scrapy.feeds.exporters.CsvExporter",
+    "xml": "ladon_scrapy.feeds.exporters.XmlExporter",
+    "parquet": "ladon_scrapy.feeds.parquet.ParquetExporter",
+}
+
+
+def apply_defaults(settings: BaseSettings, defaults: Mapping[str, Any]) -> None:
+    """Make these the settings of a Ladon crawler. What was chosen above an add-on's rank stays."""
+    settings.setdict({**ENGINE, **defaults}, _ADDON)
+    settings.set("HTTPERROR_ALLOW_ALL", True, FORCED)
+    insist(settings, "DOWNLOADER", "ladon_scrapy.net.downloader.PacedDownloader")
+    for stock, ours in _REPLACED.items():
+        replace_component(settings, "DOWNLOADER_MIDDLEWARES", _STOCK + stock, _OURS + ours)
+    for ours, order in _ADDED.items():
+        settings["DOWNLOADER_MIDDLEWARES_BASE"][_OURS + ours] = order
+    settings["DOWNLOAD_HANDLERS_BASE"].update(_HANDLERS, "default")
+    if not settings.getbool("TWISTED_REACTOR_ENABLED"):
+        keep_handlers(settings)
+    _drop_idle_components(settings)
+
+
+def keep_handlers(settings: BaseSettings) -> None:
+    """Without a reactor, Scrapy writes handlers of its own over those in the base."""
+    chosen = settings["DOWNLOAD_HANDLERS"]
+    for scheme, handler in _HANDLERS.items():
+        chosen.set(scheme, chosen[scheme] if scheme in chosen else handler, "project")  # noqa: SIM401
+
+
+def apply_spider_defaults(settings: BaseSettings) -> None:
+    apply_defaults(settings, SPIDER)
+    insist(settings, "ITEM_PROCESSOR", "ladon_scrapy.crawl.delivery.Processor")
+    # Last, so that a record that another pipeline drops is not passed to the callback.
+    settings["ITEM_PIPELINES_BASE"]["ladon_scrapy.crawl.delivery.CallbackPipeline"] = 10_000
+    replace_component(settings, "EXTENSIONS", STOCK_FEEDS, "ladon_scrapy.feeds.extension.Feeds")
+    settings["FEED_EXPORTERS_BASE"].update(EXPORTERS)
+    for scheme in ("", "file"):
+        settings["FEED_STORAGES_BASE"][scheme] = "ladon_scrapy.feeds.local.LocalFeed"
+
+
+def _drop_idle_components(settings: BaseSettings) -> None:
+    """Stock components with nothing to do still cost their import, or a call per request."""
+    spider_side = "scrapy.spidermiddlewares."
+    idle: dict[str, dict[str, str | None]] = {
+        "EXTENSIONS": {
+            "scrapy.extensions.telnet.TelnetConsole": "TELNETCONSOLE_ENABLED",
+            "scrapy.extensions.remote_control.RemoteControl": "REMOTE_CONTROL_ENABLED",
+        },
+        "DOWNLOADER_MIDDLEWARES": {
+            _OURS + "cache.Cache": "HTTPCACHE_ENABLED",
+            _STOCK + "uriuserinfo.UriUserInfoMiddleware": None,  # the bridge takes credentials out
+        },
+        # These act on requests that callbacks yield, and ours yield none; or on error statuses.
+        "SPIDER_MIDDLEWARES": {
+            spider_side + "start.StartSpiderMiddleware": None,
+            spider_side + "httperror.HttpErrorMiddleware": None,
+            spider_side + "referer.RefererMiddleware": "REFERER_ENABLED",
+            spider_side + "urllength.UrlLengthMiddleware": None,
+            spider_side + "depth.DepthMiddleware": None,
+            spider_side + "metacopy.MetaCopyDetectionMiddleware": None,
+        },
+    }
+    for kind, components in idle.items():
+        for path, switch in components.items():
+            if switch is None or not settings.getbool(switch):
+                settings[f"{kind}_BASE"].pop(path, None)
+
+
+def replace_component(settings: BaseSettings, kind: str, stock: str, ours: str | None) -> None:
+    """Ours takes the stock one's place: moved, or switched off, wherever the user did that."""
+    order = settings[f"{kind}_BASE"].pop(stock, None)
+    chosen = settings.getdict(kind)
+    for key in list(chosen):
+        if stock == (key if isinstance(key, str) else f"{key.__module__}.{key.__qualname__}"):
+            order = chosen.pop(key)
+            settings.set(kind, chosen, _rank(settings, kind))
+    if ours is not None and order is not None:
+        settings[f"{kind}_BASE"][ours] = order
+
+
+def disarm(settings: BaseSettings) -> None:
+    """For a run that will only say why it cannot start: no component may fail or act first."""
+    settings.setdict(
+        {
+            "SCHEDULER": "scrapy.core.scheduler.Scheduler",
+            "DUPEFILTER_CLASS": "scrapy.dupefilters.BaseDupeFilter",
+            **{name: {} for name in ("FEEDS", "ITEM_PIPELINES", "LADON_REQUEST_META")},
+            **dict.fromkeys(("LADON_RECORD", "LADON_REPLAY", "STATS_DUMP")),
+        },
+        FORCED,
+    )
+
+
+def insist(settings: BaseSettings, name: str, ours: str) -> None:
+    """Set a component that the engine is built around."""
+    if _rank(settings, name) > _ADDON and settings[name] != ours:
+        logging.getLogger(__name__).warning(
+            "Ladon runs with its own %s, not %s", name, settings[name]
+        )
+    settings.set(name, ours, FORCED)
+
+
+def _rank(settings: BaseSettings, name: str) -> int:
+    return settings.getpriority(name) or 0

@@ -1,0 +1,1 @@
+"""Leaves consumed on Dask workers. The journal, pipelines and feeds stay with the driver."""

@@ -1,0 +1,89 @@
+"""Redirects that leave secrets behind, and that fail with a reason."""
+
+import re
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from scrapy import Request
+from scrapy.downloadermiddlewares.redirect import RedirectMiddleware
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+
+from ladon.networking.errors import HttpClientError
+from ladon.networking.urls import host_of
+from ladon_scrapy.middlewares.identity import PUBLIC_HEADERS
+from ladon_scrapy.net.requests import wire_form
+from ladon_scrapy.net.ticket import FOREIGN, OWN_COOKIE, TICKET, WIRE_URL, Refused
+
+_QUERY = re.compile(r"\?([^#>\s]*)")
+
+
+class Redirect(RedirectMiddleware):
+    @classmethod
+    def from_crawler(cls, crawler: Any) -> "Redirect":
+        # The stock one also warns when the Referer middleware is off, as it is here on purpose.
+        middleware = cls(crawler.settings)
+        middleware.crawler = crawler
+        return middleware
+
+    def process_response(self, request: Request, response: Response) -> Request | Response:  # type: ignore[override]
+        if (
+            response.status not in self.redirect_http_codes
+            and "redirect_http_codes" not in request.meta
+        ):
+            return response
+        try:
+            moved = super().process_response(request, response)
+            if isinstance(moved, Request):
+                return _safe(moved, request)
+            location = response.headers.get(b"Location")
+            if location and not request.meta.get("dont_redirect"):
+                wire_form(response.urljoin(location.decode("latin-1")))  # raises for file: and such
+        except IgnoreRequest:
+            raise Refused(
+                f"a redirect loop: over {self.max_redirect_times} redirects, at {request.url}"
+            ) from None
+        except (ValueError, HttpClientError) as error:
+            raise Refused(f"cannot follow the redirect from {request.url}: {error}") from None
+        return moved
+
+
+def _safe(moved: Request, source: Request) -> Request:
+    url, credentials = wire_form(moved.url)
+    url = without_secrets(url, source)
+    moved.meta.pop(WIRE_URL, None)
+    moved = moved.replace(url=url)
+    if not _same_origin(source.url, url):
+        for name in list(moved.headers):
+            if name.lower() not in PUBLIC_HEADERS and name.lower() != b"proxy-authorization":
+                del moved.headers[name]
+        moved.meta.update({FOREIGN: True, OWN_COOKIE: None})
+    if (ticket := moved.meta.get(TICKET)) and (credentials or FOREIGN in moved.meta):
+        ticket.credentials = credentials
+    return moved
+
+
+def _same_origin(source: str, target: str) -> bool:
+    """The step from http up to https on the default ports counts as staying."""
+    host = host_of(source)
+    if host != host_of(target):
+        return False
+    before, after = urlsplit(source), urlsplit(target)
+    return before.scheme == after.scheme or (after.scheme == "https" and after.port in (None, 443))
+
+
+def without_secrets(text: str, source: Request) -> str:
+    """A header of the response to ``source``, less the default params that its URLs echo."""
+    if WIRE_URL not in source.meta or "?" not in text:
+        return text
+    secrets = set(_params(source.meta[WIRE_URL])) - set(_params(source.url))
+
+    def cleaned(query: re.Match[str]) -> str:
+        kept = [pair for pair in query[1].split("&") if secrets.isdisjoint(_params(f"?{pair}"))]
+        return "?" + "&".join(kept) if kept else ""
+
+    return _QUERY.sub(cleaned, text)
+
+
+def _params(url: str) -> list[tuple[str, str]]:
+    return parse_qsl(urlsplit(url).query, keep_blank_values=True)

@@ -1,0 +1,184 @@
+"""Scrapy's downloader with our pacing.
+
+The stock one lets jitter undercut a delay, cannot pause a host, and counts the requests that wait
+for one slow host against ``CONCURRENT_REQUESTS``, so that they starve the others.
+"""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+from typing import TYPE_CHECKING, Any, cast
+
+from scrapy import Request, Spider, signals
+from scrapy.core.downloader import Downloader
+from scrapy.crawler import Crawler
+from scrapy.exceptions import DownloadCancelledError
+from scrapy.http import HtmlResponse, Response
+from twisted.internet.defer import Deferred, succeed
+
+from ladon.networking.urls import host_of, without_port
+from ladon_scrapy import internals
+from ladon_scrapy.net.pacing import Host, Pacer
+from ladon_scrapy.net.ticket import DEPARTURE, RECORDS_URL, TICKET, WIRE_URL, policy_of
+
+if TYPE_CHECKING:
+    from ladon_scrapy.fleet.turns import FleetTurns
+
+_MOST_WAITING = 4096  # beyond this, requests stay in the scheduler
+_FEW_HOSTS = 1024
+_OUR_SLOT = "ladon_slot"
+
+
+class Departure:
+    """Lets a handler say when a request is on the wire, which may be long after its turn came."""
+
+    def __init__(self, announce: Callable[[], None]) -> None:
+        self.announce = announce
+        self.promised = False
+        asyncio.get_running_loop().call_soon(self._unless_promised)
+
+    def _unless_promised(self) -> None:
+        if not self.promised:
+            self.announce()
+
+
+class PacedDownloader(Downloader):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self.hosts = cast(dict[str, Host], self.slots)
+        self.robots_delays: dict[str, float] = {}
+        self.fleet: FleetTurns | None = None
+        self.pacer = Pacer(self.total_concurrency)
+        self._crawl_delays = policy_of(crawler).crawl_delays
+        self._floors: dict[str, float] = {}
+        self._fetches: dict[Deferred[Response | Request], asyncio.Task[None]] = {}
+        self._sweep_at = _FEW_HOSTS
+        self._stopped = False
+
+    def fetch(self, request: Request, spider: Spider | None = None) -> Any:
+        if request.url == RECORDS_URL:
+            return succeed(HtmlResponse(RECORDS_URL, encoding="utf-8"))
+        done: Deferred[Response | Request] = Deferred()
+        self.active.add(request)
+        self._fetches[done] = asyncio.create_task(self._fetch(request, done))
+        return done
+
+    def needs_backout(self) -> bool:
+        return len(self.active) >= _MOST_WAITING + self.total_concurrency
+
+    async def stop(self) -> int:
+        self._stopped = True
+        fetches = dict(self._fetches)
+        for task in fetches.values():
+            task.cancel()
+        await asyncio.gather(*fetches.values(), return_exceptions=True)
+        for done in fetches:
+            if not done.called:  # cancelled before its first step
+                done.errback(DownloadCancelledError("the crawl is stopping"))
+        return len(fetches)
+
+    def get_slot_key(self, request: Request) -> str:
+        meta = request.meta
+        chosen: str | None = meta.get("download_slot")
+        return host_of(request.url) if chosen in (None, meta.get(_OUR_SLOT)) else str(chosen)
+
+    def host(self, key: str) -> Host:
+        if (host := self.hosts.get(key)) is None:
+            if len(self.hosts) >= self._sweep_at:
+                self._forget_idle_hosts()
+            own = self.per_slot_settings
+            chosen = own.get(key) or own.get(without_port(key)) or {}
+            floor = self._floors[key] = max(
+                float(chosen.get("delay", self.settings.getfloat("DOWNLOAD_DELAY"))),
+                policy_of(self.crawler).config.min_request_interval_seconds,
+            )
+            host = self.hosts[key] = Host(
+                int(chosen.get("concurrency", self.domain_concurrency)),
+                float(chosen.get("delay", internals.start_delay(self))),
+                floor,
+                float(chosen.get("jitter", self.settings.getfloat("DOWNLOAD_DELAY_JITTER"))),
+            )
+        return host
+
+    def _forget_idle_hosts(self) -> None:
+        now = monotonic()
+        for key, host in list(self.hosts.items()):
+            if not host.active and host.due() + 60 < now:
+                del self.hosts[key], self._floors[key]
+        self._sweep_at = max(_FEW_HOSTS, 2 * len(self.hosts))
+
+    async def _fetch(self, request: Request, done: "Deferred[Response | Request]") -> None:
+        ticket = request.meta.get(TICKET)
+        outcome: Response | Request | Exception
+        try:
+            if self._stopped or (ticket is not None and ticket.future.done()):
+                raise asyncio.CancelledError
+            if ticket is not None:
+                ticket.task = self._fetches[done]
+            outcome = await self.middleware.download_async(self._transfer, request)
+        except asyncio.CancelledError:
+            outcome = DownloadCancelledError("the call was cancelled")
+        except Exception as error:
+            outcome = error
+        self.active.discard(request)
+        del self._fetches[done]
+        if ticket is not None:
+            ticket.task = None
+        if isinstance(outcome, Exception):
+            done.errback(outcome)
+        else:
+            done.callback(outcome)
+
+    async def _transfer(self, request: Request) -> Response:
+        await internals.wait_out_delay(self, request)
+        meta, spider, send = request.meta, self.crawler.spider, self.signals.send_catch_log
+        key = self.get_slot_key(request)
+        if meta.get("download_slot") in (None, meta.get(_OUR_SLOT)):
+            meta["download_slot"] = meta[_OUR_SLOT] = key
+        host, pacer = self.host(key), self.pacer
+        if self._crawl_delays or self.robots_delays:
+            host.floor = max(self._floors[key], self._crawl_delay(host_of(request.url)))
+        host.active.add(request)
+        send(signals.request_reached_downloader, request=request, spider=spider)
+        try:
+            if not pacer.try_turn(host, request):
+                await pacer.turn(host, request)
+            if self.fleet is not None:
+                await self.fleet.turn(key, host, request)
+            if host.floor or self.fleet is not None:
+                meta[DEPARTURE] = Departure(lambda: self._departed(host, request))
+            if (ticket := meta.get(TICKET)) is not None:
+                ticket.attempts = ticket.retries + 1
+            if WIRE_URL in meta:
+                response = await self._download_secretly(request)
+            else:
+                response = await self.handlers.download_request_async(request)
+            send(signals.response_downloaded, response=response, request=request, spider=spider)
+            return response
+        finally:
+            meta.pop(DEPARTURE, None)
+            host.active.discard(request)
+            pacer.leave(host, request)
+            if self.fleet is not None:
+                self.fleet.leave(host, request)
+            send(signals.request_left_downloader, request=request, spider=spider)
+
+    def _departed(self, host: Host, request: Request) -> None:
+        self.pacer.departed(host, request)
+        if self.fleet is not None:
+            self.fleet.departed(request)
+
+    def _crawl_delay(self, host: str) -> float:
+        delays = self._crawl_delays
+        chosen = delays.get(host, delays.get(without_port(host), 0.0))
+        return max(chosen, self.robots_delays.get(host, 0.0))
+
+    async def _download_secretly(self, request: Request) -> Response:
+        wire = request.replace(url=request.meta[WIRE_URL])
+        response = await self.handlers.download_request_async(wire)
+        request.meta.update(wire.meta)
+        return response.replace(url=request.url, request=None)
+
+
+def paced(crawler: Crawler) -> PacedDownloader:
+    return cast(PacedDownloader, crawler.engine.downloader)

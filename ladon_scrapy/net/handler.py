@@ -1,0 +1,221 @@
+"""The download handler: Scrapy's contract, over a transport that only moves bytes."""
+
+from __future__ import annotations
+
+import base64
+import ipaddress
+import logging
+from collections.abc import Iterable
+from functools import lru_cache
+from time import monotonic
+from typing import Any, BinaryIO, Protocol
+
+from scrapy import Request, signals
+from scrapy.core.downloader.handlers.base import BaseDownloadHandler
+from scrapy.crawler import Crawler
+from scrapy.exceptions import DownloadTimeoutError, ResponseDataLossError, StopDownload
+from scrapy.http import Headers, Response
+from scrapy.http.response.body_file import BodyFileResponse
+from scrapy.responsetypes import responsetypes
+
+from ladon_scrapy import internals
+from ladon_scrapy.net.ticket import (
+    CONNECT_TIMEOUT,
+    DEPARTURE,
+    READ_TIMEOUT,
+    REASON,
+    Refused,
+    policy_of,
+)
+
+logger = logging.getLogger(__name__)
+_address = lru_cache(maxsize=1024)(ipaddress.ip_address)
+
+
+class Transport(Protocol):
+    async def carry(self, exchange: Exchange) -> None:
+        """Send the request and feed the response to the exchange, undecoded.
+
+        Trouble is raised as the exceptions of ``scrapy.exceptions``, with no URL in their text.
+        """
+
+    async def close(self) -> None: ...
+
+
+class HttpHandler(BaseDownloadHandler):
+    lazy = True
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        settings = crawler.settings
+        self.maxsize = settings.getint("DOWNLOAD_MAXSIZE")
+        self.warnsize = settings.getint("DOWNLOAD_WARNSIZE")
+        self.timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
+        self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
+        self._transport: Transport
+        if impersonate := policy_of(crawler).config.impersonate:
+            from ladon_scrapy.net.curl_transport import CurlTransport
+
+            self._transport = CurlTransport(settings, impersonate)
+        else:
+            from ladon_scrapy.net.aiohttp_transport import AiohttpTransport
+
+            self._transport = AiohttpTransport(settings)
+
+    async def download_request(self, request: Request) -> Response:
+        exchange = Exchange(self, request)
+        try:
+            await self._transport.carry(exchange)
+        except StopDownload as stop:
+            stop.response = exchange.response("download_stopped")
+            if stop.fail:
+                raise
+            return stop.response
+        except ResponseDataLossError:
+            if request.meta.get("download_fail_on_dataloss", self._fail_on_dataloss):
+                raise
+            return exchange.response("dataloss")
+        finally:
+            if exchange.file is not None:
+                exchange.file.close()
+        return exchange.response()
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+
+class Exchange:
+    """One request on its way out, and its response as it comes in."""
+
+    file: BinaryIO | None = None
+    peer: str | None = None
+    certificate: bytes | None = None
+
+    def __init__(self, handler: HttpHandler, request: Request) -> None:
+        meta = request.meta
+        self.request = request
+        self._handler = handler
+        self._maxsize: int = meta.get("download_maxsize", handler.maxsize)
+        self._chunks: list[bytes] = []
+        self._size = 0
+        self._started = monotonic()
+        self._departure = meta.get(DEPARTURE)
+        if self._departure is not None:
+            self._departure.promised = True
+        total = meta.get("download_timeout", handler.timeout)
+        connect, read = meta.get(CONNECT_TIMEOUT), meta.get(READ_TIMEOUT)
+        self.timeouts: tuple[float | None, float | None, float | None] = (
+            # A download may take as long as bytes keep arriving.
+            (None, connect or total, read or total)
+            if meta.get("body_file")
+            else (total, connect, read)
+        )
+
+    def header_lines(self) -> list[tuple[str, str]]:
+        """The request's headers, except those that are for its proxy."""
+        return [
+            (name.decode(), value.decode(errors="replace"))
+            for name, values in dict.items(self.request.headers)
+            for value in values
+            if len(name) != 19 or name.lower() != b"proxy-authorization"
+        ]
+
+    def proxy_headers(self) -> dict[str, str]:
+        headers = dict(Headers(self.request.meta.get("proxy_headers")).to_tuple_list())
+        if credentials := self.request.headers.get(b"Proxy-Authorization"):
+            headers["Proxy-Authorization"] = credentials.decode()
+        return headers
+
+    def proxy_credentials(self) -> tuple[str, str] | None:
+        """The user and password, back from the header that Scrapy's proxy middleware made."""
+        if not (header := self.request.headers.get(b"Proxy-Authorization")):
+            return None
+        encoding = self._handler.crawler.settings["HTTPPROXY_AUTH_ENCODING"]
+        user, _, password = base64.b64decode(header.split()[-1]).decode(encoding).partition(":")
+        return user, password
+
+    def timed_out(self, connecting: bool, reading: bool) -> DownloadTimeoutError:
+        total, connect, read = self.timeouts
+        if connecting and connect:
+            return DownloadTimeoutError(f"timed out: no connection within {connect:g} s")
+        if reading and read:
+            return DownloadTimeoutError(f"timed out: no data for {read:g} s")
+        return DownloadTimeoutError(f"timed out: no whole response within {total or 0:g} s")
+
+    def sent(self) -> None:
+        if self._departure is not None:
+            self._departure.announce()
+
+    def begin(
+        self,
+        status: int,
+        reason: str | None,
+        protocol: str,
+        lines: Iterable[tuple[bytes, bytes]],
+        length: int | None,
+    ) -> None:
+        meta = self.request.meta
+        meta["download_latency"] = monotonic() - self._started
+        meta[REASON] = reason
+        self._status, self._protocol, self._headers = status, protocol, Headers()
+        internals.put_raw_headers(self._headers, internals.grouped(lines))
+        if path := meta.get("body_file"):
+            self.file = open(path, "wb")  # noqa: SIM115
+        self._signal(signals.headers_received, headers=self._headers, body_length=length)
+        if length and self.request.method != "HEAD":
+            self._check_size(length)
+
+    def add(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        self._check_size(self._size)
+        if self.file is None:
+            self._chunks.append(chunk)
+        else:
+            self.file.write(chunk)
+        self._signal(signals.bytes_received, data=chunk)
+
+    def response(self, *flags: str) -> Response:
+        url, headers, meta = self.request.url, self._headers, self.request.meta
+        response: Response
+        if self.file is not None:
+            response = BodyFileResponse(url, self._status, body_file=meta["body_file"])
+        else:
+            body = b"".join(self._chunks)
+            if 0 < meta.get("download_warnsize", self._handler.warnsize) < len(body):
+                logger.warning("%d bytes from %s", len(body), url.partition("?")[0])
+            response = response_class(headers, url, body)(url, self._status, body=body)
+        response.headers = headers
+        response.protocol = self._protocol
+        response.certificate = self.certificate
+        response.ip_address = _address(self.peer) if self.peer else None
+        if flags:
+            response.flags.extend(flags)
+        return response
+
+    def _check_size(self, size: int) -> None:
+        if 0 < self._maxsize < size:
+            raise too_large(self._maxsize, self.file is not None)
+
+    def _signal(self, signal: object, **facts: Any) -> None:
+        crawler = self._handler.crawler
+        for _, result in crawler.signals.send_catch_log(
+            signal, request=self.request, spider=crawler.spider, **facts
+        ):
+            if isinstance(stop := getattr(result, "value", None), StopDownload):
+                raise stop
+
+
+def too_large(limit: int, on_disk: bool) -> Refused:
+    advice = "LADON_DOWNLOAD_MAXSIZE" if on_disk else "DOWNLOAD_MAXSIZE; download() goes to disk"
+    return Refused(f"the body is larger than the limit of {limit:,} bytes ({advice})")
+
+
+_class_by_type = lru_cache(maxsize=256)(responsetypes.from_content_type)
+
+
+def response_class(headers: Headers, url: str, body: bytes) -> type[Response]:
+    """What ``responsetypes.from_args`` gives, with its commonest case remembered."""
+    content_type = headers.get(b"Content-Type")
+    if content_type and (cls := _class_by_type(content_type)) is not Response:
+        return Response if b"Content-Encoding" in headers else cls
+    return responsetypes.from_args(headers=headers, url=url, body=body)

@@ -1,0 +1,63 @@
+"""What travels in a request's meta between our components."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
+
+from scrapy.exceptions import IgnoreRequest
+
+from ladon.networking.errors import HttpClientError
+from ladon.networking.policy import Policy
+from ladon.networking.types import Result
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+
+TICKET = "ladon_ticket"
+FOREIGN = "ladon_foreign"
+"""True once a request has left the origin that the adapter named: no secret goes with it."""
+WIRE_URL = "ladon_wire_url"
+"""The URL with its secret parameters. Only the download handler gets it, so no log does."""
+OWN_COOKIE = "ladon_cookie"
+"""The ``Cookie`` header that the user set, apart from the jar's."""
+REASON = "ladon_reason"
+CONNECT_TIMEOUT = "ladon_connect_timeout"
+READ_TIMEOUT = "ladon_read_timeout"
+DEPARTURE = "ladon_departure"
+RECORDS_URL = "ladon://records"
+"""The one request whose callback yields the records. Adapters reach only http and https."""
+
+
+class Ticket:
+    """One client call's claim on a response. Its identity is its id, so no other run can match."""
+
+    __slots__ = ("attempts", "credentials", "future", "retries", "task", "watchers")
+
+    def __init__(self, future: "asyncio.Future[Any]") -> None:
+        self.future = future
+        self.attempts = 0
+        self.retries = 0
+        self.credentials: tuple[str, str] | None = None
+        self.task: asyncio.Task[Any] | None = None
+        """The download under way."""
+        self.watchers: list[Callable[[Result[Any] | None], None]] = []
+        """Called with the result before the caller has it, or with ``None`` if it gave up."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Ladon request belongs to a call in this process and cannot be stored")
+
+
+class Refused(IgnoreRequest):
+    """A request that we chose not to send or follow. Other middlewares know ``IgnoreRequest``."""
+
+    def __init__(self, error: HttpClientError | str) -> None:
+        super().__init__(str(error))
+        self.error = HttpClientError(error) if isinstance(error, str) else error
+
+
+def policy_of(crawler: "Crawler") -> Policy:
+    """The policy of the spider, which exists before any component does."""
+    return cast(Policy, cast(Any, crawler.spider).policy)

@@ -1,0 +1,1 @@
+"""Ready parts for the commonest jobs of an adapter."""

@@ -1,0 +1,16 @@
+"""Scrapy settings for a process that runs only Ladon crawls.
+
+What the spider needs in any project is in ``defaults``. Here is what belongs to the process.
+"""
+
+import sys
+
+BOT_NAME = "ladon"
+ADDONS = {"ladon_scrapy.Addon": 0}
+FEED_EXPORTERS = {"parquet": "ladon_scrapy.feeds.parquet.ParquetExporter"}
+LOG_LEVEL = "INFO"
+LOG_VERSIONS: list[str] = []
+LADON_TUNE_PROCESS = True
+
+if sys.platform != "win32":
+    ASYNCIO_EVENT_LOOP = "uvloop.Loop"
