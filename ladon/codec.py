@@ -128,7 +128,7 @@ def encode(value: Any, depth: int = 0) -> Any:
         return {"$": "ref", "url": encode(value.url), "raw": encode(value.raw, depth)}
     if cls is list:
         return [encode(member, depth) for member in value]
-    if cls is dict and "$" not in value and all(type(key) is str for key in value):
+    if cls is dict and "$" not in value and all(map(_is_name, value)):
         return {key: encode(member, depth) for key, member in value.items()}
     return _encode_tagged(value, _KINDS.get(cls), depth)
 
@@ -167,6 +167,10 @@ def _encode_tagged(value: Any, kind: str | None, depth: int) -> dict[str, Any]:
 
 def is_pydantic_url(value: object) -> bool:
     return type(value).__module__.startswith("pydantic") and hasattr(value, "unicode_string")
+
+
+def _is_name(key: object) -> bool:
+    return type(key) is str and (key.isascii() or _is_unicode(key))
 
 
 def _is_unicode(text: str) -> bool:

@@ -1,9 +1,10 @@
 """The one place where ``HttpClientConfig`` meets Scrapy's settings."""
 
 import dataclasses
-import difflib
 import json
+import re
 from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.policy import Policy
 from ladon.networking.proxy_pool import RoundRobinProxyPool
+from ladon_scrapy.crawl.loading import load
 from ladon_scrapy.defaults import FORCED, HANDLER
-from ladon_scrapy.explain import UsageError
+from ladon_scrapy.explain import UsageError, nearest
 from ladon_scrapy.extras import require_extra
 from ladon_scrapy.recording_file import open_recording
 
@@ -36,6 +38,16 @@ def spider_policy(settings: BaseSettings) -> Policy:
     for name in fields:
         if name not in _FIELDS:
             raise UsageError(f"LADON_CLIENT has no field {name!r}{nearest(name, _FIELDS)}")
+    for name in ("auth", "proxy_pool"):  # objects, which JSON and Scrapy's copying cannot carry
+        if isinstance(spec := fields.get(name), str):
+            if (
+                not re.fullmatch(r"[\w.]+:[\w.]+", spec)
+                or find_spec(spec.split(":")[0].split(".")[0]) is None
+            ):
+                raise UsageError(
+                    f"LADON_CLIENT: {name} must be a list, or name an object as module:name"
+                )
+            fields[name] = load(spec, name)
     if isinstance(fields.get("auth"), list):
         fields["auth"] = tuple(fields["auth"])
     try:
@@ -73,7 +85,10 @@ def _apply(
     if config.proxies or config.proxy_pool is not None:
         settings.set("HTTPPROXY_ENABLED", True, FORCED)
     if config.impersonate:
-        _check_browser(config.impersonate)
+        require_extra("cffi")
+        from ladon_scrapy.net.curl_transport import browser_named
+
+        browser_named(config.impersonate)
         settings.setdict({"USER_AGENT": None, "DEFAULT_REQUEST_HEADERS": {}}, _ADDON)
         if settings.getwithbase("DOWNLOAD_HANDLERS")["https"] != HANDLER:
             raise UsageError('backend="curl-cffi" cannot work with your own DOWNLOAD_HANDLERS')
@@ -82,17 +97,6 @@ def _apply(
     json_setting(settings, "LADON_REQUEST_META")
     _check_scheduler(settings)
     _apply_recording(settings)
-
-
-def _check_browser(name: str) -> None:
-    curl = require_extra("cffi").Curl()
-    try:
-        from curl_cffi.requests.impersonate import resolve_latest_browser_type
-
-        if curl.impersonate(resolve_latest_browser_type(name)):  # type: ignore[no-untyped-call]
-            raise UsageError(f"impersonate: curl-cffi knows no browser {name!r}")
-    finally:
-        curl.close()
 
 
 def _check_scheduler(settings: BaseSettings) -> None:
@@ -132,12 +136,3 @@ def json_object(value: object, name: str) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise UsageError(f"{name} must be a JSON object, got a {type(value).__name__}")
     return dict(value)
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name."""
-    known = sorted(known)
-    close = difflib.get_close_matches(word.lower(), known, 1) or difflib.get_close_matches(
-        word, known, 1
-    )
-    return f"; did you mean {close[0]!r}?" if close else f"; known are {', '.join(known)}"

@@ -28,15 +28,20 @@ ENGINE: dict[str, Any] = {
     "LADON_ROBOTS_RETRY_SECONDS": 5.0,
     # Right answers. An API that is asked for text/html may answer with a page.
     "DEFAULT_REQUEST_HEADERS": {"Accept": "*/*"},
-    "DOWNLOADER_MIDDLEWARE_RESPONSE_EXCEPTIONS": True,
     # Below the 5 s at which common servers close an idle connection, so that we rarely race them.
     "CONNECTION_KEEPALIVE_TIMEOUT": 4.0,
     # The traversal bounds what is in flight, and takes calls first come, first served.
-    "RESPONSE_MAX_ACTIVE_SIZE": 0,
     "SCHEDULER_MEMORY_QUEUE": "scrapy.squeues.FifoMemoryQueue",
-    "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue",
+    "SCHEDULER_PRIORITY_QUEUE": "ladon_scrapy.light.PriorityQueue",
+    "STATS_CLASS": "ladon_scrapy.light.Stats",
     "WARN_ON_GENERATOR_RETURN_VALUE": False,
     "LOG_FORMATTER": "ladon_scrapy.logs.QuietFormatter",
+}
+
+_REQUIRED = {
+    "HTTPERROR_ALLOW_ALL": True,  # an adapter sees every status
+    "DOWNLOADER_MIDDLEWARE_RESPONSE_EXCEPTIONS": True,  # so that a damaged body is retried
+    "RESPONSE_MAX_ACTIVE_SIZE": 0,
 }
 
 SPIDER: dict[str, Any] = {
@@ -84,6 +89,12 @@ _REPLACED = {
     "httpproxy.HttpProxyMiddleware": "proxy.Proxy",
     "httpcache.HttpCacheMiddleware": "cache.Cache",
 }
+_LIGHTER = {
+    "httpauth.HttpAuthMiddleware": "HttpAuth",
+    "downloadtimeout.DownloadTimeoutMiddleware": "Timeout",
+    "useragent.UserAgentMiddleware": "UserAgent",
+    "stats.DownloaderStats": "TrafficStats",
+}
 _ADDED = {"breaker.Breaker": 75, "identity.AuthObject": 560, "recording.Recording": 950}
 EXPORTERS = {
     **dict.fromkeys(("jsonlines", "jsonl", "jl"), "ladon_scrapy.feeds.exporters.JsonLinesExporter"),
@@ -97,10 +108,14 @@ EXPORTERS = {
 def apply_defaults(settings: BaseSettings, defaults: Mapping[str, Any]) -> None:
     """Make these the settings of a Ladon crawler. What was chosen above an add-on's rank stays."""
     settings.setdict({**ENGINE, **defaults}, _ADDON)
-    settings.set("HTTPERROR_ALLOW_ALL", True, FORCED)
+    settings.setdict(_REQUIRED, FORCED)
     insist(settings, "DOWNLOADER", "ladon_scrapy.net.downloader.PacedDownloader")
     for stock, ours in _REPLACED.items():
         replace_component(settings, "DOWNLOADER_MIDDLEWARES", _STOCK + stock, _OURS + ours)
+    for stock, ours in _LIGHTER.items():
+        replace_component(
+            settings, "DOWNLOADER_MIDDLEWARES", _STOCK + stock, f"ladon_scrapy.light.{ours}"
+        )
     for ours, order in _ADDED.items():
         settings["DOWNLOADER_MIDDLEWARES_BASE"][_OURS + ours] = order
     settings["DOWNLOAD_HANDLERS_BASE"].update(_HANDLERS, "default")

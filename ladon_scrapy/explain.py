@@ -1,5 +1,8 @@
 """The errors that are the user's to mend, and how any error is told."""
 
+import difflib
+from collections.abc import Iterable
+
 from ladon.jobs.database import JobError
 from ladon.networking.urls import redact
 from ladon.plan import PlanError
@@ -40,3 +43,12 @@ def describe(error: BaseException) -> str:
         return redact(str(error))
     line = redact(f"{error_type(error)}: {error}")
     return line if is_expected(error) else f"{line}\n{format_traceback(error)}"
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    known = sorted(known)
+    close = difflib.get_close_matches(word.lower(), known, 1) or difflib.get_close_matches(
+        word, known, 1
+    )
+    return f"; did you mean {close[0]!r}?" if close else f"; known are {', '.join(known)}"

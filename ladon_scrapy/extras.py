@@ -10,7 +10,7 @@ EXTRAS = {
     "cffi": ("curl_cffi", "curl-cffi", 'backend="curl-cffi"'),
     "cluster": ("distributed", "distributed", "running on workers"),
     "parquet": ("pyarrow", "pyarrow", "Parquet"),
-    "socks": ("aiohttp_socks", "aiohttp-socks", "a SOCKS proxy"),
+    "socks": ("python_socks", "python-socks", "a SOCKS proxy"),
 }
 
 

@@ -4,6 +4,7 @@ import ssl
 from collections.abc import Iterable
 from typing import Any, cast
 
+from pydispatch import dispatcher
 from scrapy import Request
 from scrapy.core.downloader import Downloader
 from scrapy.crawler import Crawler
@@ -50,10 +51,13 @@ def start_delay(downloader: Downloader) -> float:
     return downloader._delay
 
 
+def is_delayed(meta: dict[str, Any]) -> bool:
+    """Whether a request has the ``delay`` meta key, which the engine turns into a deadline."""
+    return "_delay_deadline" in meta or "delay" in meta
+
+
 async def wait_out_delay(downloader: Downloader, request: Request) -> None:
-    """Honour the ``delay`` meta key, which the engine turns into a deadline."""
-    if "_delay_deadline" in request.meta or "delay" in request.meta:
-        await downloader._delay_request(request)
+    await downloader._delay_request(request)
 
 
 async def close_handlers(downloader: Downloader) -> None:
@@ -71,3 +75,37 @@ def with_cookie_storage(middleware: type, store: Any) -> type:
     The stock method asks a ``tldextract`` that downloads the public suffix list.
     """
     return type(middleware.__name__, (middleware,), {"_process_cookies": staticmethod(store)})
+
+
+def header(headers: Headers, lower_name: bytes) -> list[bytes] | None:
+    """A header's values, several times faster than ``Headers.getlist``."""
+    size = len(lower_name)
+    for name in headers:
+        if len(name) == size and name.lower() == lower_name:
+            values: list[bytes] = dict.__getitem__(headers, name)
+            return values
+    return None
+
+
+def default_header(headers: Headers, name: bytes, value: bytes) -> None:
+    if header(headers, name.lower()) is None:
+        dict.__setitem__(headers, name, [value])
+
+
+def header_bytes(headers: Headers) -> int:
+    size = 0
+    for name, values in dict.items(headers):
+        for value in values:
+            size += len(name) + len(value) + 4
+    return size
+
+
+def is_heard(crawler: Crawler, signal: object) -> bool:
+    """Whether a signal has a receiver. Sending one to nobody takes microseconds."""
+    own = dispatcher.connections.get(id(crawler), ())
+    return signal in own or dispatcher.Any in own or id(dispatcher.Any) in dispatcher.connections
+
+
+def loaded_handler(downloader: Downloader, scheme: str) -> object:
+    """The handler for a scheme, once a request has made Scrapy load it."""
+    return downloader.handlers._handlers.get(scheme)

@@ -4,6 +4,7 @@ import ssl
 import pytest
 import trustme
 from sites import Site
+from ways import WAYS
 
 
 @pytest.fixture(autouse=True)
@@ -47,3 +48,15 @@ def tls_site(new_site, tmp_path):
     site.ca = str(tmp_path / "ca.pem")
     authority.cert_pem.write_to_path(site.ca)
     return site
+
+
+@pytest.fixture(params=WAYS)
+def way(request):
+    """``way(script, settings, **config)`` calls ``script(session)`` through one interface."""
+    return WAYS[request.param]
+
+
+@pytest.fixture
+def get(way):
+    """One GET through each interface. ``options`` are the call's, and the rest the config's."""
+    return lambda url, options=None, **config: way(lambda s: s.get(url, **options or {}), **config)

@@ -27,7 +27,7 @@ class HttpClient(EmbeddingClient, SyncCalls):
     def _send(self, call: Call) -> Result[Any]:
         with self._lock:
             self._check_open()
-            if self._thread is None:
+            if self._thread is None or not self._thread.is_alive:
                 self._thread = self._embedded.EngineThread(self._policy, self._settings)
                 self._stop = weakref.finalize(self, self._thread.close)
             future = self._thread.submit(call)

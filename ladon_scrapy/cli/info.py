@@ -16,7 +16,7 @@ def info(options: Namespace) -> int:
         "python": platform.python_version(),
         "platform": platform.platform(),
     }
-    for package in ("scrapy", "aiohttp", *(package for _, package, _ in EXTRAS.values())):
+    for package in ("scrapy", "httptools", *(package for _, package, _ in EXTRAS.values())):
         try:
             facts[package] = version(package)
         except PackageNotFoundError:

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from ladon import codec
 from ladon.plugins.models import url_of
-from ladon_scrapy.client_settings import json_object, nearest
-from ladon_scrapy.explain import UsageError
+from ladon_scrapy.client_settings import json_object
+from ladon_scrapy.explain import UsageError, nearest
 
 _SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _EXCLUSIVE = {

@@ -23,13 +23,15 @@ class Delivery:
 
     __slots__ = ("called_back", "done", "error", "holds", "items", "leaf", "record")
 
-    def __init__(self, leaf: Leaf, record: object) -> None:
+    def __init__(
+        self, leaf: Leaf, record: object, done: "asyncio.Future[Sequence[object]]"
+    ) -> None:
         self.leaf, self.record = leaf, record
         self.items: list[object] = []
         self.error: Undelivered | None = None
         self.holds = 1
         self.called_back = False
-        self.done: asyncio.Future[Sequence[object]] = asyncio.get_running_loop().create_future()
+        self.done = done
 
     def release(self) -> None:
         self.holds -= 1
@@ -58,10 +60,11 @@ class RecordStream:
         self._queue: deque[Delivery] = deque()  # bounded, since each stage call waits for its own
         self._wake = asyncio.Event()
         self._ended = False
+        self._loop = asyncio.get_running_loop()
         self._in_hand: Delivery | None = None
 
     def send(self, leaf: Leaf, record: object) -> "asyncio.Future[Sequence[object]]":
-        self._queue.append(delivery := Delivery(leaf, record))
+        self._queue.append(delivery := Delivery(leaf, record, self._loop.create_future()))
         self._wake.set()
         return delivery.done
 
@@ -70,7 +73,6 @@ class RecordStream:
         self._wake.set()
 
     async def items(self) -> AsyncIterator[Any]:
-        call_soon = asyncio.get_running_loop().call_soon
         while self._queue or not self._ended:
             if not self._queue:
                 self._wake.clear()
@@ -82,7 +84,7 @@ class RecordStream:
             self._in_hand = None
             # Its items' tasks come first in the loop's queue, and take their holds. If none
             # does, a middleware has filtered the record out, for which there is no signal.
-            call_soon(delivery.release)
+            self._loop.call_soon(delivery.release)
         _CURRENT.set(None)
 
     def broke(self, error: BaseException) -> bool:
@@ -90,7 +92,7 @@ class RecordStream:
         if (delivery := self._in_hand) is None:
             return False
         self._in_hand, delivery.error = None, Undelivered("middleware", error)
-        asyncio.get_running_loop().call_soon(delivery.release)
+        self._loop.call_soon(delivery.release)
         return True
 
 

@@ -84,7 +84,7 @@ class Ending:
         if self.feeds is not None:
             try:
                 await self.feeds.finish(spare_old_data=self.outcome(tally) is not Outcome.FINISHED)
-            except FeedError as error:
+            except (FeedError, JobError) as error:
                 self.fail(error)
             if self.job is None:  # a job still has them, and the next run exports them
                 lost = min(self.feeds.unwritten, tally.saved)

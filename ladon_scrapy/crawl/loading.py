@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ladon.plugins.models import Ref
-from ladon_scrapy.client_settings import nearest
-from ladon_scrapy.explain import UsageError
+from ladon_scrapy.explain import UsageError, nearest
 
 
 def load(spec: object, argument: str) -> Any:

@@ -13,6 +13,7 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.extensions.feedexport import FeedExporter, FeedSlot, ItemFilter
 
+from ladon.jobs.database import JobError
 from ladon.jobs.job import Job
 from ladon.networking.urls import redact
 from ladon_scrapy.explain import FeedError
@@ -79,7 +80,7 @@ class Feeds(FeedExporter):
                 while not ended.done():
                     await self.catch_up()
                     await asyncio.wait([ended], timeout=0.1)
-            except FeedError as error:
+            except (FeedError, JobError) as error:
                 stop(error)
 
         ended = asyncio.get_running_loop().create_future()
@@ -98,6 +99,8 @@ class Feeds(FeedExporter):
                 for self._cursor, item in page:
                     await self.write(item)
                 await asyncio.sleep(0)
+        except JobError:
+            raise
         except Exception as error:
             self._errors.append(f"the feeds cannot be written: {error}")
             raise FeedError(self._errors[0]) from None
@@ -107,6 +110,7 @@ class Feeds(FeedExporter):
         slots = list(self.slots)
         try:
             if self._job is not None:
+                self._job.commit()
                 await self.catch_up()
             if self._errors:
                 raise FeedError(self._errors[0])

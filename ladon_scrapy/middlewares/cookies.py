@@ -48,7 +48,7 @@ class Cookies:
             request.headers[b"Cookie"] = b"; ".join([own, *others])
 
     def process_response(self, request: Request, response: Response) -> Response:
-        if b"Set-Cookie" in response.headers:
+        if internals.header(response.headers, b"set-cookie"):
             self._stock.process_response(request, response)
         return response
 

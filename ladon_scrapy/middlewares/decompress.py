@@ -17,6 +17,7 @@ from scrapy.exceptions import DecompressionError, NotConfigured
 from scrapy.http import Response
 
 from ladon.files import atomic_write
+from ladon_scrapy import internals
 from ladon_scrapy.net.handler import response_class, too_large
 from ladon_scrapy.net.ticket import Refused
 
@@ -42,12 +43,13 @@ class Decompress:
 
     def process_request(self, request: Request) -> None:
         accepted = b"identity" if "body_file" in request.meta else b"gzip, deflate, br, zstd"
-        request.headers.setdefault(b"Accept-Encoding", accepted)
+        internals.default_header(request.headers, b"Accept-Encoding", accepted)
 
     def process_response(self, request: Request, response: Response) -> Any:
-        if b"Content-Encoding" not in response.headers or request.method == "HEAD":
+        lines = internals.header(response.headers, b"content-encoding")
+        if not lines or request.method == "HEAD":
             return response
-        names = b",".join(response.headers.getlist(b"Content-Encoding")).decode("latin-1")
+        names = b",".join(lines).decode("latin-1")
         # Servers put "identity", "none" and charsets here. Those mean that nothing was done.
         codings = [name for part in names.split(",") if (name := part.strip().lower()) in _DECODERS]
         if len(codings) > _MOST_CODINGS:

@@ -11,6 +11,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
 from ladon.networking.urls import host_of, without_port
+from ladon_scrapy import internals
 from ladon_scrapy.net.results import NETWORK_ERRORS
 from ladon_scrapy.net.ticket import policy_of
 
@@ -38,7 +39,7 @@ class Proxy(HttpProxyMiddleware):
         meta = request.meta
         ours = "proxy" not in meta or (_CHOICE in meta and meta[_CHOICE][1] == meta["proxy"])
         if not (ours and self._chooses):
-            if "proxy" in meta or b"Proxy-Authorization" in request.headers:
+            if "proxy" in meta or internals.header(request.headers, b"proxy-authorization"):
                 super().process_request(request)
             return
         proxies, host = self._proxies(request.url), without_port(host_of(request.url))

@@ -8,6 +8,7 @@ from scrapy import Request
 from scrapy.downloadermiddlewares.redirect import RedirectMiddleware
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
+from w3lib.url import safe_url_string
 
 from ladon.networking.errors import HttpClientError
 from ladon.networking.urls import host_of
@@ -32,35 +33,31 @@ class Redirect(RedirectMiddleware):
             and "redirect_http_codes" not in request.meta
         ):
             return response
+        location = response.headers.get(b"Location")
+        if not location or request.meta.get("dont_redirect"):
+            return response
         try:
-            moved = super().process_response(request, response)
-            if isinstance(moved, Request):
-                return _safe(moved, request)
-            location = response.headers.get(b"Location")
-            if location and not request.meta.get("dont_redirect"):
-                wire_form(response.urljoin(location.decode("latin-1")))  # raises for file: and such
+            # Made safe before the stock middleware sees it, because that logs it.
+            target = response.urljoin(safe_url_string(location))
+            url, credentials = wire_form(without_secrets(target, request))
+            moved = super().process_response(request, response.replace(headers={"Location": url}))
         except IgnoreRequest:
             raise Refused(
                 f"a redirect loop: over {self.max_redirect_times} redirects, at {request.url}"
             ) from None
         except (ValueError, HttpClientError) as error:
             raise Refused(f"cannot follow the redirect from {request.url}: {error}") from None
+        if not isinstance(moved, Request):
+            return response
+        moved.meta.pop(WIRE_URL, None)
+        if not _same_origin(request.url, url):
+            for name in list(moved.headers):
+                if name.lower() not in PUBLIC_HEADERS and name.lower() != b"proxy-authorization":
+                    del moved.headers[name]
+            moved.meta.update({FOREIGN: True, OWN_COOKIE: None})
+        if (ticket := moved.meta.get(TICKET)) and (credentials or FOREIGN in moved.meta):
+            ticket.credentials = credentials
         return moved
-
-
-def _safe(moved: Request, source: Request) -> Request:
-    url, credentials = wire_form(moved.url)
-    url = without_secrets(url, source)
-    moved.meta.pop(WIRE_URL, None)
-    moved = moved.replace(url=url)
-    if not _same_origin(source.url, url):
-        for name in list(moved.headers):
-            if name.lower() not in PUBLIC_HEADERS and name.lower() != b"proxy-authorization":
-                del moved.headers[name]
-        moved.meta.update({FOREIGN: True, OWN_COOKIE: None})
-    if (ticket := moved.meta.get(TICKET)) and (credentials or FOREIGN in moved.meta):
-        ticket.credentials = credentials
-    return moved
 
 
 def _same_origin(source: str, target: str) -> bool:

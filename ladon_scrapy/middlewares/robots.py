@@ -1,6 +1,7 @@
 """robots.txt by RFC 9309."""
 
 import asyncio
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -15,6 +16,7 @@ from scrapy.utils.misc import build_from_crawler, load_object
 
 from ladon.networking.errors import RobotsBlockedError
 from ladon.networking.urls import host_of
+from ladon_scrapy import internals
 from ladon_scrapy.middlewares.outage import EVIDENCE
 from ladon_scrapy.net.downloader import paced
 from ladon_scrapy.net.results import NETWORK_ERRORS, client_error
@@ -55,17 +57,20 @@ class Robots(RobotsTxtMiddleware):
     # The stock middleware reads its file in these two. This one has no use for them.
     process_response = process_exception = None  # type: ignore[assignment]
 
-    async def process_request(self, request: Request) -> None:  # type: ignore[override]
+    def process_request(self, request: Request) -> Awaitable[None] | None:  # type: ignore[override]
         url = request.url
-        if request.meta.get("dont_obey_robotstxt"):
-            return
-        if not url.startswith("http"):
-            return
+        if request.meta.get("dont_obey_robotstxt") or not url.startswith("http"):
+            return None
         origin = f"{url.partition(':')[0]}://{host_of(url)}"
         if (site := self._sites.get(origin)) is None:
             site = self._sites[origin] = _Site()
         if site.trouble or site.expires < monotonic():
-            await self._consult(site, origin, request)
+            return self._consult(site, origin, request)
+        self._judge(site, origin, request)
+        return None
+
+    def _judge(self, site: _Site, origin: str, request: Request) -> None:
+        url = request.url
         if site.trouble:
             raise Refused(RobotsBlockedError(f"{site.trouble}, so {url} may not be fetched"))
         if site.rules is None or site.rules.allowed(url, self._agent_of(request)):
@@ -75,7 +80,8 @@ class Robots(RobotsTxtMiddleware):
             raise Refused(RobotsBlockedError(f"robots.txt disallows {url}"))
 
     def _agent_of(self, request: Request) -> Any:
-        return self._agent or request.headers.get(b"User-Agent") or self._usual_agent
+        own = internals.header(request.headers, b"user-agent")
+        return self._agent or (own[-1] if own else self._usual_agent)
 
     async def _consult(self, site: _Site, origin: str, request: Request) -> None:
         site.held_up += 1
@@ -85,7 +91,7 @@ class Robots(RobotsTxtMiddleware):
             if site.fetch is not None:
                 await asyncio.shield(site.fetch)
             if not self._is_worth_waiting(site):
-                return
+                return self._judge(site, origin, request)
             await asyncio.sleep(max(site.expires - monotonic(), 0.01))
 
     def _is_worth_waiting(self, site: _Site) -> bool:

@@ -1,15 +1,19 @@
 """The transport of ``backend="curl-cffi"``, which looks like a browser to the server."""
 
+import asyncio
 import math
 from typing import Any
 
-from curl_cffi import AsyncSession, CurlECode, CurlError, CurlOpt
+from curl_cffi import AsyncCurl, Curl, CurlECode, CurlError, CurlOpt
 from curl_cffi.curl import CURL_WRITEFUNC_ERROR
+from curl_cffi.requests.impersonate import resolve_latest_browser_type
 from scrapy import exceptions
 from scrapy.settings import BaseSettings
 
 from ladon.networking.urls import host_of
+from ladon_scrapy.explain import UsageError
 from ladon_scrapy.net.handler import Exchange
+from ladon_scrapy.net.requests import checked_headers
 from ladon_scrapy.net.tls import bad_certificate, ca_bundle
 
 _ERRORS: dict[int, type[Exception]] = {
@@ -21,53 +25,79 @@ _ERRORS: dict[int, type[Exception]] = {
 
 class CurlTransport:
     def __init__(self, settings: BaseSettings, impersonate: str) -> None:
-        self._settings = settings
-        self._session: Any = AsyncSession(
-            impersonate=impersonate,
-            verify=settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES") and ca_bundle(),  # type: ignore[arg-type]
-            max_clients=settings.getint("CONCURRENT_REQUESTS") or 1000,
-            trust_env=False,
-            discard_cookies=True,
-        )
+        self._browser = browser_named(impersonate)
+        self._verify = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
+        self._bind = settings.get("DOWNLOAD_BIND_ADDRESS")
+        self._multi: Any = AsyncCurl()  # it keeps the connections
 
     async def carry(self, exchange: Exchange) -> None:
-        request = exchange.request
-        reader = _Reader(exchange)
+        curl, reader = Curl(), _Reader(exchange)
         try:
-            await self._session.request(
-                request.method,
-                request.url,
-                data=request.body or None,
-                headers=exchange.header_lines(),
-                allow_redirects=False,
-                quote=False,
-                timeout=None,
-                content_callback=reader.on_body,
-                curl_options=self._options(exchange, reader),
-            )
+            for option, value in self._options(exchange, reader).items():
+                curl.setopt(option, value)
+            curl.impersonate(self._browser)
+            await self._multi.add_handle(curl)
             reader.begin()
         except CurlError as error:
             raise reader.error or _translated(error, exchange) from None
+        except asyncio.CancelledError:
+            self._multi.remove_handle(curl)
+            raise
+        finally:
+            curl.close()
 
     def _options(self, exchange: Exchange, reader: "_Reader") -> dict[CurlOpt, Any]:
-        total, connect, read = exchange.timeouts
+        request, (total, connect, read) = exchange.request, exchange.timeouts
+        lines = [
+            line
+            for line in request.headers.to_tuple_list()
+            if line[0].lower() != "proxy-authorization"
+        ]
+        checked_headers(dict(lines))
         options: dict[CurlOpt, Any] = {
-            CurlOpt.HTTP_CONTENT_DECODING: 0,
+            CurlOpt.URL: request.url,
+            CurlOpt.HTTPHEADER: [f"{name}: {value}".encode() for name, value in lines],
             CurlOpt.HEADERFUNCTION: reader.on_header,
+            CurlOpt.WRITEFUNCTION: reader.on_body,
+            CurlOpt.HTTP_CONTENT_DECODING: 0,
             CurlOpt.SUPPRESS_CONNECT_HEADERS: 1,
             CurlOpt.TIMEOUT_MS: int(1000 * (total or 0)),
             CurlOpt.CONNECTTIMEOUT_MS: int(1000 * (connect or total or 0)),
             CurlOpt.LOW_SPEED_LIMIT: 1 if read else 0,
             CurlOpt.LOW_SPEED_TIME: math.ceil(read or 0),
-            CurlOpt.PROXY: exchange.request.meta.get("proxy") or "",
+            CurlOpt.CAINFO: ca_bundle(),
+            CurlOpt.SSL_VERIFYPEER: int(self._verify),
+            CurlOpt.SSL_VERIFYHOST: 2 * self._verify,
+            CurlOpt.PROXY: request.meta.get("proxy") or "",  # and not the environment's
             CurlOpt.NOPROXY: "",
         }
+        if request.method == "HEAD":
+            options[CurlOpt.NOBODY] = 1
+        elif request.method != "GET":
+            options[CurlOpt.CUSTOMREQUEST] = request.method
+            options |= {CurlOpt.POSTFIELDSIZE: len(request.body), CurlOpt.POSTFIELDS: request.body}
+            # curl would send it again if a kept connection failed.
+            options[CurlOpt.FRESH_CONNECT] = 1
+        if bind := request.meta.get("bindaddress", self._bind):
+            options[CurlOpt.INTERFACE] = bind if isinstance(bind, str) else bind[0]
         if credentials := exchange.proxy_credentials():
             options[CurlOpt.PROXYUSERNAME], options[CurlOpt.PROXYPASSWORD] = credentials
         return options
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._multi.close()
+
+
+def browser_named(name: str) -> str:
+    """The version that a name such as "chrome" stands for."""
+    curl = Curl()
+    try:
+        browser: str = resolve_latest_browser_type(name)  # type: ignore[no-untyped-call]
+        if curl.impersonate(browser):
+            raise UsageError(f"impersonate: curl-cffi knows no browser {name!r}")
+    finally:
+        curl.close()
+    return browser
 
 
 class _Reader:

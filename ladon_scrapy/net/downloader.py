@@ -5,7 +5,7 @@ for one slow host against ``CONCURRENT_REQUESTS``, so that they starve the other
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Any, cast
 
@@ -18,6 +18,8 @@ from twisted.internet.defer import Deferred, succeed
 
 from ladon.networking.urls import host_of, without_port
 from ladon_scrapy import internals
+from ladon_scrapy.net.chain import Chain
+from ladon_scrapy.net.handler import HttpHandler
 from ladon_scrapy.net.pacing import Host, Pacer
 from ladon_scrapy.net.ticket import DEPARTURE, RECORDS_URL, TICKET, WIRE_URL, policy_of
 
@@ -48,19 +50,23 @@ class PacedDownloader(Downloader):
         self.hosts = cast(dict[str, Host], self.slots)
         self.robots_delays: dict[str, float] = {}
         self.fleet: FleetTurns | None = None
+        self._chain = Chain(self.middleware.middlewares, crawler)
         self.pacer = Pacer(self.total_concurrency)
         self._crawl_delays = policy_of(crawler).crawl_delays
         self._floors: dict[str, float] = {}
         self._fetches: dict[Deferred[Response | Request], asyncio.Task[None]] = {}
         self._sweep_at = _FEW_HOSTS
         self._stopped = False
+        self._loop = (
+            asyncio.get_running_loop()
+        )  # kept, since before Python 3.12 this is a system call
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Any:
         if request.url == RECORDS_URL:
             return succeed(HtmlResponse(RECORDS_URL, encoding="utf-8"))
         done: Deferred[Response | Request] = Deferred()
         self.active.add(request)
-        self._fetches[done] = asyncio.create_task(self._fetch(request, done))
+        self._fetches[done] = self._loop.create_task(self._fetch(request, done))
         return done
 
     def needs_backout(self) -> bool:
@@ -115,7 +121,7 @@ class PacedDownloader(Downloader):
                 raise asyncio.CancelledError
             if ticket is not None:
                 ticket.task = self._fetches[done]
-            outcome = await self.middleware.download_async(self._transfer, request)
+            outcome = await self._chain.run(self._transfer, request)
         except asyncio.CancelledError:
             outcome = DownloadCancelledError("the call was cancelled")
         except Exception as error:
@@ -130,8 +136,9 @@ class PacedDownloader(Downloader):
             done.callback(outcome)
 
     async def _transfer(self, request: Request) -> Response:
-        await internals.wait_out_delay(self, request)
-        meta, spider, send = request.meta, self.crawler.spider, self.signals.send_catch_log
+        meta = request.meta
+        if internals.is_delayed(meta):
+            await internals.wait_out_delay(self, request)
         key = self.get_slot_key(request)
         if meta.get("download_slot") in (None, meta.get(_OUR_SLOT)):
             meta["download_slot"] = meta[_OUR_SLOT] = key
@@ -139,7 +146,7 @@ class PacedDownloader(Downloader):
         if self._crawl_delays or self.robots_delays:
             host.floor = max(self._floors[key], self._crawl_delay(host_of(request.url)))
         host.active.add(request)
-        send(signals.request_reached_downloader, request=request, spider=spider)
+        self._tell(signals.request_reached_downloader, request)
         try:
             if not pacer.try_turn(host, request):
                 await pacer.turn(host, request)
@@ -149,11 +156,8 @@ class PacedDownloader(Downloader):
                 meta[DEPARTURE] = Departure(lambda: self._departed(host, request))
             if (ticket := meta.get(TICKET)) is not None:
                 ticket.attempts = ticket.retries + 1
-            if WIRE_URL in meta:
-                response = await self._download_secretly(request)
-            else:
-                response = await self.handlers.download_request_async(request)
-            send(signals.response_downloaded, response=response, request=request, spider=spider)
+            response = await (self._download_secretly if WIRE_URL in meta else self._send)(request)
+            self._tell(signals.response_downloaded, request, response=response)
             return response
         finally:
             meta.pop(DEPARTURE, None)
@@ -161,7 +165,22 @@ class PacedDownloader(Downloader):
             pacer.leave(host, request)
             if self.fleet is not None:
                 self.fleet.leave(host, request)
-            send(signals.request_left_downloader, request=request, spider=spider)
+            self._tell(signals.request_left_downloader, request)
+
+    def _send(self, request: Request) -> Awaitable[Response]:
+        """Scrapy's dispatch parses the URL. For our own handler, in the plain case, it need not."""
+        handler, meta = internals.loaded_handler(self, request.url.partition(":")[0]), request.meta
+        if (
+            type(handler) is HttpHandler
+            and "download_handler" not in meta
+            and "body_file" not in meta
+        ):
+            return handler.download_request(request)
+        return self.handlers.download_request_async(request)
+
+    def _tell(self, signal: object, request: Request, **more: object) -> None:
+        if internals.is_heard(self.crawler, signal):
+            self.signals.send_catch_log(signal, request=request, spider=self.crawler.spider, **more)
 
     def _departed(self, host: Host, request: Request) -> None:
         self.pacer.departed(host, request)
@@ -175,7 +194,7 @@ class PacedDownloader(Downloader):
 
     async def _download_secretly(self, request: Request) -> Response:
         wire = request.replace(url=request.meta[WIRE_URL])
-        response = await self.handlers.download_request_async(wire)
+        response = await self._send(wire)
         request.meta.update(wire.meta)
         return response.replace(url=request.url, request=None)
 

@@ -70,7 +70,7 @@ class Engine:
         self.bridge: Bridge | None = None
         loop = asyncio.get_running_loop()
         self._ready: asyncio.Future[Bridge] = loop.create_future()
-        self._closing = asyncio.Event()
+        self.closing = asyncio.Event()
         self.crawler = internals.GuestCrawler(_ClientSpider, settings)
         # Scrapy refuses to run without a reactor once one is installed. It need not be running.
         reactor = type(sys.modules.get("twisted.internet.reactor"))
@@ -94,14 +94,14 @@ class Engine:
         return self.bridge
 
     def ask_to_close(self) -> None:
-        self._closing.set()
+        self.closing.set()
 
     async def wait_until_ended(self) -> None:
         await asyncio.wait([self._life])
 
     async def _live(self, **attributes: Any) -> None:
         crawl = asyncio.create_task(self.crawler.crawl_async(ready=self._ready, **attributes))
-        closing = asyncio.create_task(self._closing.wait())
+        closing = asyncio.create_task(self.closing.wait())
         patience = None
         try:
             await asyncio.wait([crawl, cast(Any, self._ready)], return_when=asyncio.FIRST_COMPLETED)
@@ -134,12 +134,18 @@ class EngineThread:
         self._thread.start()
         self.engine = self._started.result()
 
+    @property
+    def is_alive(self) -> bool:
+        """False in a child that was forked after it began."""
+        return self._thread.is_alive()
+
     def submit(self, call: Call) -> "Future[Result[Any]]":
         return asyncio.run_coroutine_threadsafe(self.engine.fetch(call), self._loop)
 
     def close(self) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has ended already
-            self._loop.call_soon_threadsafe(self.engine.ask_to_close)
+        if not self.is_alive:
+            return
+        self._loop.call_soon_threadsafe(self.engine.ask_to_close)
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
@@ -152,6 +158,7 @@ class EngineThread:
             else:
                 self._started.set_result(engine)
                 await engine.wait_until_ended()
+                await engine.closing.wait()  # if it could not start, calls must still hear why
 
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(serve())

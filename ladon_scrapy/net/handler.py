@@ -58,9 +58,9 @@ class HttpHandler(BaseDownloadHandler):
 
             self._transport = CurlTransport(settings, impersonate)
         else:
-            from ladon_scrapy.net.aiohttp_transport import AiohttpTransport
+            from ladon_scrapy.net.http_transport import HttpTransport
 
-            self._transport = AiohttpTransport(settings)
+            self._transport = HttpTransport(settings)
 
     async def download_request(self, request: Request) -> Response:
         exchange = Exchange(self, request)
@@ -111,15 +111,6 @@ class Exchange:
             else (total, connect, read)
         )
 
-    def header_lines(self) -> list[tuple[str, str]]:
-        """The request's headers, except those that are for its proxy."""
-        return [
-            (name.decode(), value.decode(errors="replace"))
-            for name, values in dict.items(self.request.headers)
-            for value in values
-            if len(name) != 19 or name.lower() != b"proxy-authorization"
-        ]
-
     def proxy_headers(self) -> dict[str, str]:
         headers = dict(Headers(self.request.meta.get("proxy_headers")).to_tuple_list())
         if credentials := self.request.headers.get(b"Proxy-Authorization"):
@@ -136,8 +127,10 @@ class Exchange:
 
     def timed_out(self, connecting: bool, reading: bool) -> DownloadTimeoutError:
         total, connect, read = self.timeouts
-        if connecting and connect:
-            return DownloadTimeoutError(f"timed out: no connection within {connect:g} s")
+        if connecting:
+            return DownloadTimeoutError(
+                f"timed out: no connection within {connect or total or 0:g} s"
+            )
         if reading and read:
             return DownloadTimeoutError(f"timed out: no data for {read:g} s")
         return DownloadTimeoutError(f"timed out: no whole response within {total or 0:g} s")
@@ -161,7 +154,8 @@ class Exchange:
         internals.put_raw_headers(self._headers, internals.grouped(lines))
         if path := meta.get("body_file"):
             self.file = open(path, "wb")  # noqa: SIM115
-        self._signal(signals.headers_received, headers=self._headers, body_length=length)
+        if internals.is_heard(self._handler.crawler, signals.headers_received):
+            self._signal(signals.headers_received, headers=self._headers, body_length=length)
         if length and self.request.method != "HEAD":
             self._check_size(length)
 
@@ -172,7 +166,8 @@ class Exchange:
             self._chunks.append(chunk)
         else:
             self.file.write(chunk)
-        self._signal(signals.bytes_received, data=chunk)
+        if internals.is_heard(self._handler.crawler, signals.bytes_received):
+            self._signal(signals.bytes_received, data=chunk)
 
     def response(self, *flags: str) -> Response:
         url, headers, meta = self.request.url, self._headers, self.request.meta
@@ -215,7 +210,7 @@ _class_by_type = lru_cache(maxsize=256)(responsetypes.from_content_type)
 
 def response_class(headers: Headers, url: str, body: bytes) -> type[Response]:
     """What ``responsetypes.from_args`` gives, with its commonest case remembered."""
-    content_type = headers.get(b"Content-Type")
-    if content_type and (cls := _class_by_type(content_type)) is not Response:
-        return Response if b"Content-Encoding" in headers else cls
+    content_type = internals.header(headers, b"content-type")
+    if content_type and (cls := _class_by_type(content_type[-1])) is not Response:
+        return Response if internals.header(headers, b"content-encoding") else cls
     return responsetypes.from_args(headers=headers, url=url, body=body)

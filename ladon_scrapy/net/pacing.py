@@ -64,6 +64,7 @@ class Pacer:
     def __init__(self, total: int) -> None:
         self._free = total or float("inf")
         self._starved: dict[Host, None] = {}
+        self._loop = asyncio.get_running_loop()
 
     def try_turn(self, host: Host, request: object) -> bool:
         """Take a turn if it needs no waiting."""
@@ -77,7 +78,7 @@ class Pacer:
 
     async def turn(self, host: Host, request: object) -> None:
         """Wait for a turn. Whether or not this returns, ``leave`` must follow."""
-        granted = asyncio.get_running_loop().create_future()
+        granted = self._loop.create_future()
         host.queue.append((request, granted))
         self._wake(host)
         await granted
@@ -94,13 +95,13 @@ class Pacer:
             self._free += 1
             self.departed(host, request)
             if self._starved:
-                asyncio.get_running_loop().call_soon(self._feed_starved)
+                self._loop.call_soon(self._feed_starved)
             self._wake(host)
 
     def _wake(self, host: Host) -> None:
         # Not at once: the response that freed this turn may yet pause the host.
         if host.queue and host.timer is None:
-            host.timer = asyncio.get_running_loop().call_soon(self._dispatch, host)
+            host.timer = self._loop.call_soon(self._dispatch, host)
 
     def _feed_starved(self) -> None:
         while self._starved and self._free:
@@ -116,12 +117,12 @@ class Pacer:
                 if (wait := host.due() - (now := monotonic())) > 0:
                     # The wait is cut into pieces, since the throttle may shorten it meanwhile.
                     wait = min(max(wait, 0.001), 0.05 if wait < 2 else 1)
-                    host.timer = granted.get_loop().call_later(wait, self._dispatch, host)
+                    host.timer = self._loop.call_later(wait, self._dispatch, host)
                     return
                 if not self._free or (self._starved and not first_in_line):
                     self._starved[host] = None
                     if self._free:
-                        granted.get_loop().call_soon(self._feed_starved)
+                        self._loop.call_soon(self._feed_starved)
                     return
                 first_in_line = False
                 self._free -= 1
