@@ -12,5 +12,11 @@ class Addon:
     """Makes the spider known. The spider brings its own settings, so others see none of them."""
 
     @classmethod
+    def is_enabled(cls, settings: BaseSettings) -> bool:
+        addons = settings.getdict("ADDONS")
+        names = (cls, "ladon_scrapy.Addon", "ladon_scrapy.addon.Addon")
+        return any(addons.get(name) is not None for name in names)
+
+    @classmethod
     def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:
         settings.add_to_list("SPIDER_MODULES", "ladon_scrapy.spider")

@@ -42,7 +42,9 @@ class LadonSpider(bridge.BridgeSpider):
         # The journal has the folder. Scrapy's disk queue would keep requests of calls long gone.
         settings.set("JOBDIR", None, defaults.FORCED)
         given = {name: spider._preset(name) for name in NAMES if hasattr(spider, name)}
-        given |= {name: value for name, value in kwargs.items() if name not in own}
+        given |= {
+            name: value for name, value in kwargs.items() if name not in own and value is not None
+        }
         try:
             arguments = Arguments.parse({k: v for k, v in given.items() if v is not None})
             spider.policy = spider_policy(settings)

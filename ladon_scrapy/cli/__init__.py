@@ -11,7 +11,12 @@ INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(argv)
+    words: list[str] = []
+    for word in sys.argv[1:] if argv is None else argv:
+        if word.startswith("-:") and words:  # the feed -:jsonl, which argparse takes for a flag
+            word = f"{words.pop()}={word}"
+        words.append(word)
+    options = build_parser().parse_args(words)
     module, function = options.command.split(":")
     try:
         code: int = getattr(import_module(f"{__name__}.{module}"), function)(options)

@@ -40,7 +40,7 @@ def command_settings(options: Namespace) -> Settings:
     settings.setmodule("ladon_scrapy.settings", "addon")
     if closest_scrapy_cfg() or "SCRAPY_SETTINGS_MODULE" in os.environ:
         project = get_project_settings()
-        if {"ladon_scrapy.Addon", Addon} & project.getdict("ADDONS").keys():
+        if Addon.is_enabled(project):
             settings.setdict(
                 {k: v for k, v in project.items() if project.getpriority(k)}, "project"
             )
@@ -66,7 +66,7 @@ def _crawl(options: Namespace, settings: Settings) -> Summary:
     task = process.crawl(crawler, **{name: getattr(options, name, None) for name in NAMES})
     process.start()
     if task.done() and not task.cancelled() and (error := task.exception()):
-        raise error
+        raise UsageError(f"a setting is not valid: {error}") if type(error) is ValueError else error
     if not isinstance(crawler.spider, LadonSpider):
         raise KeyboardInterrupt
     summary = crawler.spider.run.ending.summary

@@ -34,7 +34,10 @@ def build_plugin(plugin: Any, arguments: Mapping[str, Any], client: object) -> A
         if arguments:
             raise UsageError("plugin_args needs a plugin class, and this plugin is an instance")
         return plugin
-    signature = inspect.signature(plugin)
+    try:
+        signature = inspect.signature(plugin)
+    except ValueError:
+        raise UsageError(f"{plugin.__name__} is not a plugin: it is a built-in class") from None
     if "client" in signature.parameters:
         arguments = {**arguments, "client": client}
     try:

@@ -19,6 +19,7 @@ from ladon.traversal.walk import FATAL_IN_SINK, Limits
 from ladon_scrapy.crawl.arguments import Arguments
 from ladon_scrapy.explain import FleetError
 from ladon_scrapy.extras import require_extra
+from ladon_scrapy.logs import level_of
 from ladon_scrapy.net.downloader import paced
 
 _BATCH = 32
@@ -52,7 +53,10 @@ class Fleet:
         await self._stack.aclose()
 
     async def _connect(self, stack: AsyncExitStack) -> None:
-        logging.getLogger("distributed").setLevel(logging.ERROR)
+        # Dask logs a traceback for each thing that we then say in one line.
+        chatter = logging.DEBUG if level_of(self._crawler) <= logging.DEBUG else logging.CRITICAL
+        for name in ("distributed", "tornado"):
+            logging.getLogger(name).setLevel(chatter)
         target = address = self._arguments.cluster
         if address is None:
             # Dask runs whatever code reaches it, so even on loopback it gets keys of its own.

@@ -51,6 +51,8 @@ class BridgeSpider(Spider):
         _settle(response.meta.get(TICKET), response)
 
     def fail(self, failure: Failure) -> None:
+        if not self.crawler.engine.running:
+            return  # the stop may be the cause. The call is cancelled, and its leaf stays pending.
         request: Request = failure.request  # type: ignore[attr-defined]
         assert failure.value is not None
         error = client_error(failure.value, request.url, request.meta.get(WIRE_URL))
@@ -210,7 +212,7 @@ class Bridge:
 
     def _engine_is_empty(self) -> bool:
         engine = self._crawler.engine
-        scheduler = engine.scheduler
+        scheduler = engine.scheduler if engine.running else None
         return not (
             engine.downloader.active or scheduler is None or scheduler.has_pending_requests()
         )

@@ -85,7 +85,7 @@ class Pacer:
 
     def departed(self, host: Host, request: object) -> None:
         """The request is on the wire, or never will be. The floor counts from now."""
-        if host.departing is request:
+        if host.departing == request:
             host.departing, host.lastseen = None, monotonic()
             self._wake(host)
 

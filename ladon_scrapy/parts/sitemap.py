@@ -92,9 +92,8 @@ def _entries(url: str, body: bytes) -> Iterator[tuple[bool, dict[str, Any]]]:
     if sitemap.type not in ("urlset", "sitemapindex"):
         raise ChildListUnavailableError(f"{url} is not a sitemap: it starts with <{sitemap.type}>")
     # Scrapy's parser recovers from anything, and so would give half of a file that was cut off.
-    if b"</" in body and not re.search(
-        rb"</([\w.-]+:)?%b\s*>" % sitemap.type.encode(), body[-4096:]
-    ):
+    closing = rb"</([\w.-]+:)?%b\s*>|<([\w.-]+:)?%b[^<>]*/>" % (2 * (sitemap.type.encode(),))
+    if not re.search(closing, body[-4096:]):
         raise ChildListUnavailableError(f"the sitemap {url} is cut short")
     yield from ((sitemap.type == "sitemapindex", entry) for entry in sitemap if entry["loc"])
 

@@ -149,7 +149,14 @@ os.wait() if os.fork() else print(client.get("{site.url}/child").value)
 
 def test_beside_a_twisted_reactor():
     inner = REPO / "tests/ladon_scrapy/with_reactor.py"
-    options = ["-o", "addopts=--import-mode=importlib", "-p", "no:cacheprovider", "--reactor=asyncio", "-q"]
+    options = [
+        "-o",
+        "addopts=--import-mode=importlib",
+        "-p",
+        "no:cacheprovider",
+        "--reactor=asyncio",
+        "-q",
+    ]
     result = run(sys.executable, "-m", "pytest", *options, inner)
     assert result.returncode == 0 and "2 passed" in result.stdout, result.stdout
 

@@ -54,9 +54,15 @@ def kill_until_done(site, folder, dice):
         deadline = time.monotonic() + 60
         while process.poll() is None and time.monotonic() < deadline:
             if phase == "export":  # once some of the eight feeds have been replaced
-                if sum(old != new for old, new in zip(stamps, _stamps(folder), strict=True)) >= files:
+                if (
+                    sum(old != new for old, new in zip(stamps, _stamps(folder), strict=True))
+                    >= files
+                ):
                     break
-            elif sum(hit.path.rstrip("/").count("/") >= depth for hit in site.hits[before:]) >= enough:
+            elif (
+                sum(hit.path.rstrip("/").count("/") >= depth for hit in site.hits[before:])
+                >= enough
+            ):
                 break
             time.sleep(0.0005)
         time.sleep(dice.random() * 0.002)
@@ -74,4 +80,6 @@ def called_back(folder):
 
 
 def _stamps(folder):
-    return [os.stat(folder / f"{name}.{kind}").st_ino for name in ("added", "whole") for kind in KINDS]
+    return [
+        os.stat(folder / f"{name}.{kind}").st_ino for name in ("added", "whole") for kind in KINDS
+    ]

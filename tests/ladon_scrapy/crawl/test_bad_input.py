@@ -16,7 +16,11 @@ CASES = [
     ({"plugin": "trees:plant"}, {}, "function is not a plugin"),
     ({"plugin": "trees:Tree"}, {}, "missing a required argument: 'url'"),
     ({"plugin": "trees:Tree", "plugin_args": '{"url": "", "depth": 1}'}, {}, "'depth'"),
-    ({"plugin": "trees:Tree", "plugin_args": '{"url": "", "levels": 0}'}, {}, "no expanders configured"),
+    (
+        {"plugin": "trees:Tree", "plugin_args": '{"url": "", "levels": 0}'},
+        {},
+        "no expanders configured",
+    ),
     ({"plugin_args": "{'url': 1}"}, {}, "plugin_args is not valid JSON"),
     ({"plugin_args": "[1]"}, {}, "must be a JSON object"),
     ({"plugin_args": '{"a": 1}'}, {}, "is an instance"),
@@ -50,14 +54,24 @@ CASES = [
 
 
 @pytest.mark.parametrize(("arguments", "settings", "cause"), CASES, ids=[case[2] for case in CASES])
-def test_one_clear_message_before_any_request_and_nothing_lost(site, caplog, arguments, settings, cause):
-    files = {"damaged.jsonl": b'{"plan":1,"leaf":1}\n{"pla', "out.jsonl": b"old\n", "utf16.txt": "a".encode("utf-16")}
+def test_one_clear_message_before_any_request_and_nothing_lost(
+    site, caplog, arguments, settings, cause
+):
+    files = {
+        "damaged.jsonl": b'{"plan":1,"leaf":1}\n{"pla',
+        "out.jsonl": b"old\n",
+        "utf16.txt": "a".encode("utf-16"),
+    }
     for name, data in files.items():
         Path(name).write_bytes(data)
 
     result = crawl(settings=settings, **{"plugin": Tree(site.url), **arguments})
 
-    (message,) = [r.getMessage() for r in caplog.records if r.name.startswith("ladon") and r.levelno >= logging.WARNING]
+    (message,) = [
+        r.getMessage()
+        for r in caplog.records
+        if r.name.startswith("ladon") and r.levelno >= logging.WARNING
+    ]
     assert cause in message and "\n" not in message and "SECRET" not in message
     assert (result.reason, site.hits) == ("bad_usage", [])
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == files
@@ -82,4 +96,8 @@ def test_a_stage_that_returns_the_wrong_type(stage, value, cause):
 
 def test_scrapy_crawl_exits_non_zero_without_a_traceback():
     result = scrapy_crawl("-a", "plugin=no_such:Plugin")
-    assert result.returncode == 1 and result.stderr.count("ERROR") == 1 and "Traceback" not in result.stderr
+    assert (
+        result.returncode == 1
+        and result.stderr.count("] ERROR") == 1
+        and "Traceback" not in result.stderr
+    )

@@ -16,7 +16,18 @@ import killing
 import pytest
 import sample
 import trees
-from running import REPO, crawl, finish, read_feed, run, scrapy_crawl, start, tree_arguments, tree_flags, until
+from running import (
+    REPO,
+    crawl,
+    finish,
+    read_feed,
+    run,
+    scrapy_crawl,
+    start,
+    tree_arguments,
+    tree_flags,
+    until,
+)
 from sites import reply
 from trees import AsyncTree, Listed, Tree, plant
 
@@ -72,7 +83,10 @@ def test_work_is_committed_even_while_the_next_leaf_is_slow(site):
 @pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGINT] * 2, [signal.SIGTERM]])
 def test_a_signal_leaves_the_rest_pending_and_says_how_to_resume(site, signals):
     expected = plant(site, 1, 30)
-    site.routes |= {"/0/8": reply(delay=60), "/0/20": reply(status=429, headers={"Retry-After": 200})}
+    site.routes |= {
+        "/0/8": reply(delay=60),
+        "/0/20": reply(status=429, headers={"Retry-After": 200}),
+    }
     words = [*tree_arguments(site), "-s", "JOBDIR=job", "-o", "a.csv", "-o", "a.json"]
     process = scrapy_crawl(*words, launch=start)
     until(lambda: site.to("/0/20"))
@@ -93,12 +107,21 @@ def test_a_signal_leaves_the_rest_pending_and_says_how_to_resume(site, signals):
 
 def test_the_ledger_and_retrying_only_what_failed(site):
     expected = plant(site, 2, 2, 2)
-    site.routes |= {"/0/1": reply(status=404), "/1/0/1": reply(status=503), "/1/1/0": reply("not JSON")}
+    site.routes |= {
+        "/0/1": reply(status=404),
+        "/1/0/1": reply(status=503),
+        "/1/1/0": reply("not JSON"),
+    }
     settings = {"JOBDIR": "job", "LADON_CLIENT": {"backoff_base_seconds": 0}}
     assert crawl(Tree(site.url, 2), settings).counts == (6, 4, 2, 0, 0)
     with JobReader("job") as job:
         branch, busy, bug = sorted(job.failures(), key=lambda entry: entry.ref)
-    assert (branch.ref, branch.path, branch.stage, branch.status) == (site / "0/1", [site / "0"], "expand", 404)
+    assert (branch.ref, branch.path, branch.stage, branch.status) == (
+        site / "0/1",
+        [site / "0"],
+        "expand",
+        404,
+    )
     assert (busy.path, busy.status, busy.attempts) == ([site / "1", site / "1/0"], 503, 3)
     assert bug.error_type == "JSONDecodeError" and "trees.py" in bug.traceback
     site.routes.clear()
@@ -114,7 +137,9 @@ def test_the_ledger_and_retrying_only_what_failed(site):
 
 def test_a_leaf_whose_callback_failed_is_not_done(site):
     expected, seen = plant(site, 1, 3), []
-    assert crawl(Tree(site.url), JOB, on_leaf=lambda record, _: 1 / (record.path != "/0/1")).counts[1:3] == (2, 1)
+    assert crawl(Tree(site.url), JOB, on_leaf=lambda record, _: 1 / (record.path != "/0/1")).counts[
+        1:3
+    ] == (2, 1)
     assert crawl(Tree(site.url), JOB, on_leaf=lambda *pair: seen.append(pair)).paths == expected
     assert seen == [(trees.Node("/0/1"), trees.Node("/0"))]
 
@@ -150,12 +175,17 @@ def test_refresh_consumes_what_is_new_and_counts_what_is_gone(site):
 
 def test_refresh_knows_a_ref_whose_raw_has_moved_but_not_one_that_shares_its_url():
     def leaves(day, *pages):
-        return [Ref("http://a/1", {"seen": day}), *(Ref("http://a/api", {"page": p}) for p in pages)]
+        return [
+            Ref("http://a/1", {"seen": day}),
+            *(Ref("http://a/api", {"page": p}) for p in pages),
+        ]
 
     config = RunConfig(job_dir="job", refresh=True)
     run_plugin(Listed(leaves(1, 1, 2)), None, config)
     got = []
-    result = run_plugin(Listed(leaves(2, 2, 3)), None, config, lambda record, _: got.append(record.raw))
+    result = run_plugin(
+        Listed(leaves(2, 2, 3)), None, config, lambda record, _: got.append(record.raw)
+    )
     assert (got, result.leaves_new, result.leaves_gone) == ([{"page": 3}], 1, 1)
 
 
@@ -179,11 +209,15 @@ def test_feeds_that_are_added_deleted_or_shared_between_runs(site):
     site.routes.clear()
     crawl(Tree(site.url), JOB | {"FEEDS": feeds | {"late.xml": {}}}, retry_failed="1")
     for name in (*feeds, "late.xml"):
-        assert sorted(row["path"] for row in read_feed(name)) == expected + ["theirs"] * (name[0] == "s")
+        assert sorted(row["path"] for row in read_feed(name)) == expected + ["theirs"] * (
+            name[0] == "s"
+        )
 
 
 def test_a_feed_that_fails_costs_the_job_nothing():
-    assert crawl(Listed("abc"), JOB | {"FEEDS": {"/dev/full": {"format": "json"}}}).reason == "fatal"
+    assert (
+        crawl(Listed("abc"), JOB | {"FEEDS": {"/dev/full": {"format": "json"}}}).reason == "fatal"
+    )
     assert len(crawl(Listed("abc"), JOB).records) == 3
 
 
@@ -207,7 +241,9 @@ def test_the_library_resumes_through_the_same_journal(site):
 
     async def main():
         async with AsyncHttpClient() as client:
-            return await async_run_plugin(AsyncTree(site.url), client, RunConfig(job_dir="async job"))
+            return await async_run_plugin(
+                AsyncTree(site.url), client, RunConfig(job_dir="async job")
+            )
 
     assert asyncio.run(main()) == calm
     site.hits.clear()
@@ -217,7 +253,9 @@ def test_the_library_resumes_through_the_same_journal(site):
 def test_a_plan_is_a_job_too():
     plan, config, progress = CrawlPlan("top", tuple("abc"), ()), RunConfig(job_dir="job"), []
     execute_plan_sync(plan, Listed([]), None, config, lambda record, ref: 1 / (ref != "b"))
-    result = execute_plan_sync(plan, Listed([]), None, config, on_progress=lambda *p: progress.append(p))
+    result = execute_plan_sync(
+        plan, Listed([]), None, config, on_progress=lambda *p: progress.append(p)
+    )
     assert (result.record, result.leaves_persisted, progress) == ("top", 3, [(3, 3)])
     with pytest.raises(JobError, match="its roots"):
         execute_plan_sync(plan.limited_to(2), Listed([]), None, config)
@@ -228,10 +266,17 @@ def test_the_sample_job_of_version_1_opens_whole_and_resumes():
     assert [status()[name] for name in ("saved", "failed", "pending")] == [2, 1, 2]
     client = CannedClient({ref.url: {"price": f"{n}.50"} for n, ref in enumerate(sample.REFS)})
     pairs = []
-    result = run_plugin(sample.Auction(), client, RunConfig(job_dir="job"), lambda *pair: pairs.append(pair))
+    result = run_plugin(
+        sample.Auction(), client, RunConfig(job_dir="job"), lambda *pair: pairs.append(pair)
+    )
     assert pairs == [(lot, sample.SALE) for lot in sample.LOTS[3:]]
     assert result.errors == ("top_ref[0]: ref[1] consume failed: 404",)
-    assert [record["price"] for record in crawl(sample.Auction(), JOB).records] == ["0.50", "2.50", "3.50", "4.50"]
+    assert [record["price"] for record in crawl(sample.Auction(), JOB).records] == [
+        "0.50",
+        "2.50",
+        "3.50",
+        "4.50",
+    ]
 
 
 def dump():
@@ -282,8 +327,14 @@ def test_a_damaged_or_newer_journal_is_refused_and_left_alone(damage, cause):
 def test_a_full_disk_stops_the_job_which_then_resumes(site):
     expected = plant(site, 1, 300, delay=0.02)
     words = ["ladon", "run", *tree_flags(site), "--job", "job", "-O", "out.jsonl"]
-    result = run(*words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000,) * 2))
-    assert result.returncode == 1 and "is the disk full" in result.stderr and "Traceback" not in result.stderr
+    result = run(
+        *words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000,) * 2)
+    )
+    assert (
+        result.returncode == 1
+        and "is the disk full" in result.stderr
+        and "Traceback" not in result.stderr
+    )
     assert f"leaves_persisted  {status()['saved']}\n" in result.stdout
     assert run(*words).returncode == 0
     assert sorted(row["path"] for row in read_feed("out.jsonl")) == sorted(expected)
@@ -291,8 +342,17 @@ def test_a_full_disk_stops_the_job_which_then_resumes(site):
 
 def test_what_cannot_be_stored_is_named():
     result = crawl(Listed(["a", Ref("http://a/", {"f": len})]), JOB)
-    assert result.reason == "fatal" and "the ref http://a/: cannot store a builtins.builtin" in result.summary.message
-    assert crawl(Listed("ab", lambda ref, _: len if ref == "a" else ref), JOB).counts == (2, 1, 1, 0, 0)
+    assert (
+        result.reason == "fatal"
+        and "the ref http://a/: cannot store a builtins.builtin" in result.summary.message
+    )
+    assert crawl(Listed("ab", lambda ref, _: len if ref == "a" else ref), JOB).counts == (
+        2,
+        1,
+        1,
+        0,
+        0,
+    )
     assert crawl(Listed("ab"), JOB).counts == (2, 2, 0, 0, 0)
 
 

@@ -25,7 +25,9 @@ def test_exactly_the_expected_records_under_jitter(site, plugin, levels):
     async def on_leaf(record, parent):
         pairs.append((record, parent))
 
-    result = crawl(plugin, plugin_args=json.dumps({"url": site.url, "levels": levels}), on_leaf=on_leaf)
+    result = crawl(
+        plugin, plugin_args=json.dumps({"url": site.url, "levels": levels}), on_leaf=on_leaf
+    )
 
     assert (result.reason, result.paths) == ("finished", expected)
     assert result.counts == (len(expected), len(expected), 0, 0, 0)
@@ -42,7 +44,10 @@ def test_robots_and_autothrottle_are_on_by_default(site):
     result = scrapy_crawl(*arguments, "-s", "AUTOTHROTTLE_DEBUG=1", "-O", "out.jsonl")
     assert result.returncode == 1 and "robots.txt disallows" in result.stderr
     assert "partial: 3 planned = 2 saved + 1 failed + 0 dropped + 0 pending" in result.stderr
-    assert "[scrapy.extensions.throttle] INFO: slot:" in result.stderr and "DEBUG:" not in result.stderr
+    assert (
+        "[scrapy.extensions.throttle] INFO: slot:" in result.stderr
+        and "DEBUG:" not in result.stderr
+    )
     assert len(read_feed("out.jsonl")) == 2 and "/0/1" not in site.paths
 
 
@@ -100,7 +105,10 @@ def test_other_peoples_components_see_the_crawl(site):
         def process_item(self, item):
             return {"path": item.path, "stamp": 1}
 
-    settings = {"DOWNLOADER_MIDDLEWARES": {Downloader: 543}, "SPIDER_MIDDLEWARES": {SpiderSide: 543}}
+    settings = {
+        "DOWNLOADER_MIDDLEWARES": {Downloader: 543},
+        "SPIDER_MIDDLEWARES": {SpiderSide: 543},
+    }
     result = crawl(Tree(site.url), settings | {"ITEM_PIPELINES": {Pipeline: 300}})
 
     assert seen == {"responses": 8, "inputs": 7, "Node": 4}
@@ -135,12 +143,21 @@ def test_every_fate_of_a_record_is_counted(job, caplog):
 
     failing = ["middleware bug", "pipeline bug", "forgotten", "unwritable", "callback bug"]
     leaves = ["first", "filtered", "doubled", "dropped", *failing, "last"]
-    settings = {"SPIDER_MIDDLEWARES": {SpiderSide: 1}, "ITEM_PIPELINES": {Pipeline: 1}, "JOBDIR": job}
+    settings = {
+        "SPIDER_MIDDLEWARES": {SpiderSide: 1},
+        "ITEM_PIPELINES": {Pipeline: 1},
+        "JOBDIR": job,
+    }
 
     result = crawl(Listed(leaves), settings, on_leaf=on_leaf)
 
     assert (result.reason, result.counts) == ("partial", (10, 3, 5, 2, 0))
-    assert sorted(record["value"] for record in result.records) == ["doubled", "doubled", "first", "last"]
+    assert sorted(record["value"] for record in result.records) == [
+        "doubled",
+        "doubled",
+        "first",
+        "last",
+    ]
     assert called.count("doubled") == 1 and "dropped" not in called
     assert all(f"[{leaf}]" in caplog.text for leaf in failing) and "in process_item" in caplog.text
 
@@ -182,7 +199,11 @@ class Loses:
             return request.replace(url=request.url[:-4] + "/0/1/anew", dont_filter=False)
         if request.url.endswith("/0/4"):
             return Request(request.url[:-1] + "moved", meta=request.meta)
-        return Response(request.url, body=b'{"path": "made up"}') if request.url.endswith("5") else None
+        return (
+            Response(request.url, body=b'{"path": "made up"}')
+            if request.url.endswith("5")
+            else None
+        )
 
 
 def test_no_ticket_hangs_whatever_a_middleware_does(site, caplog):
@@ -199,14 +220,23 @@ def test_calls_under_gather_in_a_constructor_and_from_a_thread(site, caplog):
             super().__init__([client.post(site / "login").value.decode()], self)
 
         async def consume(self, ref, client):
-            return {"path": ref, "n": len(await asyncio.gather(*(client.get(site / n) for n in range(30))))}
+            return {
+                "path": ref,
+                "n": len(await asyncio.gather(*(client.get(site / n) for n in range(30)))),
+            }
 
     assert crawl(Plugin).records == [{"path": "/login", "n": 30}]
-    threaded = Listed([site.url], lambda ref, client: ThreadPoolExecutor(1).submit(client.get, ref).result())
-    assert crawl(threaded).counts == (1, 0, 1, 0, 0) and "thread of the adapter's own" in caplog.text
+    threaded = Listed(
+        [site.url], lambda ref, client: ThreadPoolExecutor(1).submit(client.get, ref).result()
+    )
+    assert (
+        crawl(threaded).counts == (1, 0, 1, 0, 0) and "thread of the adapter's own" in caplog.text
+    )
 
 
-@pytest.mark.parametrize(("error", "reason"), [("ExpansionNotReadyError", "not_ready"), ("ValueError", "fatal")])
+@pytest.mark.parametrize(
+    ("error", "reason"), [("ExpansionNotReadyError", "not_ready"), ("ValueError", "fatal")]
+)
 def test_a_fatal_error_is_told_apart_and_keeps_what_came_before(site, error, reason):
     plant(site, 3, 2)
     site.routes["/1"] = reply({"raise": error})
@@ -248,7 +278,9 @@ def test_the_dry_pass_and_its_execution(site):
     assert not set(site.paths) & set(expected)
     site.hits.clear()
 
-    done = crawl(AsyncTree(site.url, 2), plan="plan.jsonl", on_planned_leaf=lambda *pair: got.append(pair))
+    done = crawl(
+        AsyncTree(site.url, 2), plan="plan.jsonl", on_planned_leaf=lambda *pair: got.append(pair)
+    )
 
     assert done.paths == sorted(site.paths) == wanted and done.reason == "partial"
     assert sorted(got, key=str) == [(Node(path), Ref(site.url + path)) for path in wanted]
@@ -285,7 +317,9 @@ def test_shards_are_disjoint_and_complete_whatever_the_order_of_discovery(site):
     assert sorted(shares) == sorted(expected)
     crawl(Tree(site.url), plan_out="plan.jsonl")
     shares = [crawl(Tree(site.url), plan="plan.jsonl", shard=f"{k}/5").paths for k in range(1, 6)]
-    assert sorted(p for share in shares for p in share) == sorted(expected) and set(map(len, shares)) == {4, 5}
+    assert sorted(p for share in shares for p in share) == sorted(expected) and set(
+        map(len, shares)
+    ) == {4, 5}
 
 
 def test_a_subclass_binds_a_plugin_to_a_name(site):
@@ -310,8 +344,15 @@ def test_request_meta_and_a_handler_of_the_users_own(site):
         async def close(self):
             pass
 
-    settings = {"DOWNLOAD_HANDLERS": {"http": Handler}, "LADON_REQUEST_META": '{"mark": "m"}', "ROBOTSTXT_OBEY": False}
-    assert crawl(Listed([site / "a", site / "b"], Stages("")), settings).paths == ["m", "m"] and not site.hits
+    settings = {
+        "DOWNLOAD_HANDLERS": {"http": Handler},
+        "LADON_REQUEST_META": '{"mark": "m"}',
+        "ROBOTSTXT_OBEY": False,
+    }
+    assert (
+        crawl(Listed([site / "a", site / "b"], Stages("")), settings).paths == ["m", "m"]
+        and not site.hits
+    )
 
 
 def test_switching_off_a_stock_middleware_switches_off_ours(site):

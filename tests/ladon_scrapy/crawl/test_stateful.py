@@ -131,4 +131,6 @@ def test_a_callback_waits_for_a_lock_that_a_stage_holds(site):
         LOCK.release()
 
     plant(site, jitter=0.01)
-    assert crawl(Listed([site / n for n in range(8)], Locking()), on_leaf=on_leaf).reason == "finished"
+    assert (
+        crawl(Listed([site / n for n in range(8)], Locking()), on_leaf=on_leaf).reason == "finished"
+    )

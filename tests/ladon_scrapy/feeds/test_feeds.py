@@ -19,7 +19,9 @@ FORMATS = ["jsonl", "json", "csv", "xml", "parquet"]
 
 def export(records, *names, settings=None, **options):
     feeds = {name: dict(options) for name in names}
-    return crawl(Listed(range(len(records)), lambda n, _: records[n]), {"FEEDS": feeds, **(settings or {})})
+    return crawl(
+        Listed(range(len(records)), lambda n, _: records[n]), {"FEEDS": feeds, **(settings or {})}
+    )
 
 
 @pytest.mark.parametrize("job", [None, "job"])
@@ -55,7 +57,9 @@ def test_random_records_give_valid_files_in_every_format():
 
 def test_csv_keeps_late_fields_and_text_stays_text():
     texts = ["=1+1", "+49 30", "-2+3", "@SUM(A1)", "\t=x", " =x"]
-    records = [{"a": text} for text in texts] + [{"a": -5, "=b": Decimal("-1.5"), "c": ["=x", "y,z"]}]
+    records = [{"a": text} for text in texts] + [
+        {"a": -5, "=b": Decimal("-1.5"), "c": ["=x", "y,z"]}
+    ]
     export(records, "out.csv")
     rows = read_feed("out.csv")
     assert [row["a"] for row in rows] == [f"'{text}" for text in texts] + ["-5"]
@@ -71,7 +75,14 @@ def test_parquet_is_typed_from_all_rows():
     import pyarrow.parquet
 
     first = {"n": 1, "price": Decimal("1.5"), "note": None, "odd": 1, "tags": []}
-    last = {"n": 2.5, "price": Decimal("100.25"), "note": "x", "odd": "a", "tags": ["t"], "day": date(2027, 1, 2)}
+    last = {
+        "n": 2.5,
+        "price": Decimal("100.25"),
+        "note": "x",
+        "odd": "a",
+        "tags": ["t"],
+        "day": date(2027, 1, 2),
+    }
     last |= {"at": datetime(2027, 1, 2, tzinfo=UTC), "seal": b"\x00", "shelf": Attrs(True)}
     export([first] * 10_000 + [last], "out.parquet")
     schema = pyarrow.parquet.read_schema("out.parquet")
@@ -89,7 +100,11 @@ def test_adding_to_a_file_keeps_it_valid(kind):
     for records in batches:
         assert export(records, f"out.{kind}").reason == "finished"
     rows = read_feed(f"out.{kind}")
-    assert [(row["a"], row.get("b") or None) for row in rows] == [("1", None), ("2", "x\ny"), ("3", None)]
+    assert [(row["a"], row.get("b") or None) for row in rows] == [
+        ("1", None),
+        ("2", "x\ny"),
+        ("3", None),
+    ]
     assert os.listdir() == [f"out.{kind}"]
 
 
@@ -98,7 +113,11 @@ def test_adding_to_a_file_keeps_it_valid(kind):
     [
         ("out.jsonl", b'{"a": "old"}', [{"a": "old"}, {"a": "new"}]),
         ("out.json", b'\xef\xbb\xbf [\r\n {"a": "old"}\r\n]\r\n\r\n', [{"a": "old"}, {"a": "new"}]),
-        ("out.csv", b"\xef\xbb\xbfz, A \r\n\r\n1,old", [{"z": "1", " A ": "old"}, {"z": "", " A ": "new"}]),
+        (
+            "out.csv",
+            b"\xef\xbb\xbfz, A \r\n\r\n1,old",
+            [{"z": "1", " A ": "old"}, {"z": "", " A ": "new"}],
+        ),
         ("out.csv", b"z;a\n1;old\n", "not separated by ','"),
         ("out.csv", b"My data\nz,a\n", "longer than its first line"),
         ("out.xml", b"<items><item>", "not a complete XML"),
@@ -125,7 +144,10 @@ def test_scrapys_feed_options(job):
         "fields.csv": {"fields": {"price": "Price"}, "item_classes": [Priced]},
         "latin.csv": {"encoding": "latin-1", "item_export_kwargs": {"delimiter": ";"}},
         "indented.json": {"indent": 2},
-        "packed.gz": {"format": "jsonl", "postprocessing": ["scrapy.extensions.postprocessing.GzipPlugin"]},
+        "packed.gz": {
+            "format": "jsonl",
+            "postprocessing": ["scrapy.extensions.postprocessing.GzipPlugin"],
+        },
         "part-%(batch_id)d.jsonl": {"batch_item_count": 2},
     }
     records = [Priced("é", 1), Priced("b", 2), {"name": "c"}]
@@ -133,14 +155,21 @@ def test_scrapys_feed_options(job):
     assert read_feed("fields.csv") == [{"Price": "1 EUR"}, {"Price": "2 EUR"}]
     assert Path("latin.csv").read_bytes().startswith(b"name;price\r\n\xe9;1 EUR")
     unpacked = list(map(json.loads, gzip.decompress(Path("packed.gz").read_bytes()).splitlines()))
-    assert unpacked == read_feed("indented.json") == read_feed("part-1.jsonl") + read_feed("part-2.jsonl")
+    assert (
+        unpacked
+        == read_feed("indented.json")
+        == read_feed("part-1.jsonl") + read_feed("part-2.jsonl")
+    )
     assert len(unpacked) == 3
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "csv"])
 def test_what_a_feed_could_not_write_is_not_saved(kind):
     result = export([{"a": 1}] * 3, "/dev/full", format=kind)
-    assert (result.reason, result.counts[1]) == ("fatal", 0) and "No space left" in result.summary.message
+    assert (result.reason, result.counts[1]) == (
+        "fatal",
+        0,
+    ) and "No space left" in result.summary.message
 
 
 def test_a_disk_that_fills_up_leaves_whole_lines_and_an_honest_count(site):
