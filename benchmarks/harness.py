@@ -15,7 +15,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BIN = Path(sys.executable).parent
 PEERS = {
-    "scrapy": ["scrapy==2.20.*", "uvloop"],
+    "scrapy": ["scrapy==2.20.*"],
     "ladon": ["ladon-crawl==0.3.2", "parsel"],
     "crawlee": ["crawlee[parsel]==1.11.*"],
 }

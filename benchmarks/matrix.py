@@ -18,11 +18,11 @@ OUT = "out.jsonl"
 THROTTLE = flags(
     AUTOTHROTTLE_ENABLED=1, AUTOTHROTTLE_START_DELAY=0.1, AUTOTHROTTLE_TARGET_CONCURRENCY=4
 )
-_AIOHTTP = "scrapy.core.downloader.handlers._aiohttp.AiohttpDownloadHandler"
+_HANDLER = "ladon_scrapy.net.handler.HttpHandler"
 TUNED = flags(
     BENCH_TUNED=1,
     ASYNCIO_EVENT_LOOP="uvloop.Loop",
-    DOWNLOAD_HANDLERS=json.dumps({"http": _AIOHTTP, "https": _AIOHTTP}),
+    DOWNLOAD_HANDLERS=json.dumps({"http": _HANDLER, "https": _HANDLER}),
     SCHEDULER_PRIORITY_QUEUE="scrapy.pqueues.ScrapyPriorityQueue",
 )
 
@@ -32,12 +32,20 @@ def spider(url, *more, adapter="Sync", out=OUT):
     return [BIN / "scrapy", "crawl", "ladon", *arguments, *unthrottled(WIDTH), "-O", out, *more]
 
 
-def stock(url, *more):
+def stock(url, *more, home=None):
     script = HERE / "contenders/scrapy_spider.py"
     quiet = flags(
         LOG_LEVEL="INFO", ROBOTSTXT_OBEY=1, TELNETCONSOLE_ENABLED=0, REMOTE_CONTROL_ENABLED=0
     )
-    command = [peer("scrapy") / "scrapy", "runspider", script, "-a", f"url={url}", "-O", OUT]
+    command = [
+        (home or peer("scrapy")) / "scrapy",
+        "runspider",
+        script,
+        "-a",
+        f"url={url}",
+        "-O",
+        OUT,
+    ]
     return [*command, *unthrottled(WIDTH), *quiet, *more]
 
 
@@ -58,7 +66,7 @@ CONTENDERS = {
     "sync runner": lambda url: script(BIN, "library.py", "overlap", url),
     "sync runner, one call": lambda url: script(BIN, "library.py", "sync", url),
     "Scrapy": stock,
-    "Scrapy, tuned": lambda url: stock(url, *TUNED),
+    "Scrapy, tuned": lambda url: stock(url, *TUNED, home=BIN),
     "Scrapy, AutoThrottle": lambda url: stock(url, *THROTTLE),
     "Crawlee": lambda url: script(peer("crawlee"), "crawlee_crawler.py", "memory", url),
     "Crawlee, disk": lambda url: script(peer("crawlee"), "crawlee_crawler.py", "disk", url),
@@ -96,7 +104,7 @@ WORKLOADS = {
         {"leaves": 10}, ["spider", "ladon run", "sync runner", *_PEERS, "Ladon 0.3.2 sync"]
     ),
     "parsing": Workload(
-        {"leaves": 1500, "html": True},
+        {"leaves": 2500, "html": True},
         ["ladon run", "ladon run, 2 workers"],
         {"BENCH_PARSES": "10"},
     ),

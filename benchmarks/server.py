@@ -12,7 +12,7 @@ import ssl
 import struct
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from subprocess import PIPE, Popen
 
 import pages
@@ -68,13 +68,13 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport):
         self.transport = transport
 
-    def data_received(self, data):
+    def data_received(self, data, arrived=None):
         self.buffer += data
         if not self.buffer.endswith(b"\r\n\r\n"):
             return
         path, self.buffer, site = self.buffer.split(b" ", 2)[1].decode(), b"", self.site
         if path.startswith("/leaf"):
-            site.arrivals.append(time.time())
+            site.arrivals.append(arrived or time.time())
         self.is_open = True
         site.open += 1
         site.most_open = max(site.most_open, site.open)
@@ -126,6 +126,45 @@ class Connection(asyncio.Protocol):
                 await asyncio.sleep(0.001)
 
 
+class StampedTransport:
+    """Gives each request the kernel's time of arrival. This process may get to it much later."""
+
+    SO_TIMESTAMPNS = 35
+
+    def __init__(self, listener, site):
+        self.socket, self.connection = listener.accept()[0], Connection(site)
+        self.write = self.socket.sendall
+        self.connection.connection_made(self)
+        asyncio.get_running_loop().add_reader(self.socket.fileno(), self.read)
+
+    def read(self):
+        with suppress(ConnectionError):
+            data, stamps, _, _ = self.socket.recvmsg(65536, 64)
+            if data:
+                seconds, nanoseconds = struct.unpack("qq", stamps[0][2])
+                return self.connection.data_received(data, seconds + nanoseconds / 1e9)
+        return self.close()
+
+    def get_extra_info(self, name):
+        return self.socket
+
+    def close(self):
+        asyncio.get_running_loop().remove_reader(self.socket.fileno())
+        self.socket.close()
+        self.connection.connection_lost(None)
+
+    abort = close
+
+
+async def serve_with_stamps(site):
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.SOL_SOCKET, StampedTransport.SO_TIMESTAMPNS, 1)
+    asyncio.get_running_loop().add_reader(listener.fileno(), StampedTransport, listener, site)
+    site.bases.append(f"http://127.0.0.1:{listener.getsockname()[1]}")
+    print(site.bases[0], flush=True)
+    await asyncio.sleep(_LIFETIME)
+
+
 async def serve(site):
     context = None
     if site.tls:
@@ -155,4 +194,5 @@ def serving(**options):
 
 
 if __name__ == "__main__":
-    uvloop.run(serve(Site(**json.loads(sys.argv[1]))))
+    chosen = Site(**json.loads(sys.argv[1]))
+    uvloop.run((serve_with_stamps if chosen.faults else serve)(chosen))

@@ -88,7 +88,7 @@ def _apply(
         require_extra("cffi")
         from ladon_scrapy.net.curl_transport import browser_named
 
-        browser_named(config.impersonate)
+        settings.set("LADON_IMPERSONATE", browser_named(config.impersonate), FORCED)
         settings.setdict({"USER_AGENT": None, "DEFAULT_REQUEST_HEADERS": {}}, _ADDON)
         if settings.getwithbase("DOWNLOAD_HANDLERS")["https"] != HANDLER:
             raise UsageError('backend="curl-cffi" cannot work with your own DOWNLOAD_HANDLERS')

@@ -24,8 +24,7 @@ class Batches:
         self.responses: Counter[tuple[str, int]] = Counter()
         self.lock = threading.RLock()
         self._db, self._folder = db, folder
-        self._states: list[tuple[int, int]] = []
-        self._records: list[tuple[int | None, float, str]] = []
+        self._settled: list[tuple[int | None, list[str], float]] = []
         self._due: float | None = None
         self._broken: JobError | None = None
         self._closing = threading.Event()
@@ -59,16 +58,17 @@ class Batches:
         with self.lock:
             if self._broken is not None:
                 raise self._broken
-            self._records += [(leaf, at, item) for item in items]
-            if leaf is not None:
-                self._states.append((int(State.DONE if items else State.DROPPED), leaf))
+            self._settled.append((leaf, items, at))  # one step, which Ctrl-C cannot split
             self._written()
 
     def commit(self, *, to_disk: bool = False) -> None:
         """Commit now. ``to_disk`` also waits until a power cut could not undo it."""
         with self.use() as db:
-            db.executemany("UPDATE nodes SET state = ? WHERE id = ?", self._states)
-            db.executemany("INSERT INTO records (node, at, item) VALUES (?, ?, ?)", self._records)
+            done, dropped = int(State.DONE), int(State.DROPPED)
+            states = [(done if items else dropped, leaf) for leaf, items, _ in self._settled]
+            records = [(leaf, at, item) for leaf, items, at in self._settled for item in items]
+            db.executemany("UPDATE nodes SET state = ? WHERE id = ?", states)
+            db.executemany("INSERT INTO records (node, at, item) VALUES (?, ?, ?)", records)
             db.executemany(
                 "INSERT INTO responses VALUES (?, ?, ?) "
                 "ON CONFLICT DO UPDATE SET calls = calls + excluded.calls",
@@ -77,7 +77,7 @@ class Batches:
             db.commit()
             if to_disk:
                 db.execute("PRAGMA wal_checkpoint(PASSIVE)")
-            self._states, self._records, self._due = [], [], None
+            self._settled, self._due = [], None
             self.responses.clear()
 
     def close(self) -> None:
@@ -87,7 +87,7 @@ class Batches:
 
     def _written(self) -> None:
         if self._due is None:
-            if self._states or self._records or self._db.in_transaction:
+            if self._settled or self._db.in_transaction:
                 self._due = monotonic() + _BATCH_SECONDS
         elif self._due <= monotonic():
             self.commit()

@@ -1,5 +1,6 @@
 """The leaves that wait their turn, queued by host so that a slow host holds up only its own."""
 
+import sys
 from collections import deque
 from collections.abc import Iterator
 
@@ -53,7 +54,7 @@ class Lanes:
     def _admit(self, leaf: Leaf) -> bool:
         if self._width is None or (url := url_of(leaf.ref)) is None or "://" not in url:
             return True
-        lane = leaf.lane = host_of(url) or "?"
+        lane = leaf.lane = sys.intern(host_of(url) or "?")
         if (count := self._open.get(lane, 0)) < self._width:
             self._open[lane] = count + 1
             return True

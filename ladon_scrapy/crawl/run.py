@@ -186,4 +186,4 @@ class SpiderRun(Outlet):
 def tune_collector() -> None:
     """For a process that is ours: stop walking the imported modules again and again."""
     gc.freeze()
-    gc.set_threshold(20_000, 10, 100)
+    gc.set_threshold(20_000, 10, 20)

@@ -55,8 +55,9 @@ class Fleet:
     async def _connect(self, stack: AsyncExitStack) -> None:
         # Dask logs a traceback for each thing that we then say in one line.
         chatter = logging.DEBUG if level_of(self._crawler) <= logging.DEBUG else logging.CRITICAL
-        for name in ("distributed", "tornado"):
-            logging.getLogger(name).setLevel(chatter)
+        for name in list(logging.root.manager.loggerDict):
+            if name.startswith(("distributed", "tornado")):
+                logging.getLogger(name).setLevel(chatter)
         target = address = self._arguments.cluster
         if address is None:
             # Dask runs whatever code reaches it, so even on loopback it gets keys of its own.

@@ -27,6 +27,7 @@ else:
     from backports import zstd
 
 _STEP = 1024 * 1024
+_WORTH_A_THREAD = 8 * 1024
 _MOST_CODINGS = 3
 
 
@@ -61,9 +62,23 @@ class Decompress:
         self._stats.inc_value("httpcompression/response_count")
         if path := getattr(response, "body_file", None):
             return asyncio.to_thread(_decode_file, Path(path), codings, limit, response)
-        body = b"".join(decoded([response.body], codings, limit)) if response.body else b""
+        if len(response.body) < _WORTH_A_THREAD:
+            return self._with_body(response, _decode(response.body, codings, limit))
+        return self._decode_aside(response, codings, limit)
+
+    async def _decode_aside(self, response: Response, codings: list[str], limit: int) -> Response:
+        # The decoders let go of the interpreter lock, so this runs beside the adapter's parsing.
+        return self._with_body(
+            response, await asyncio.to_thread(_decode, response.body, codings, limit)
+        )
+
+    def _with_body(self, response: Response, body: bytes) -> Response:
         self._stats.inc_value("httpcompression/response_bytes", len(body))
         return response.replace(cls=response_class(response.headers, response.url, body), body=body)
+
+
+def _decode(body: bytes, codings: list[str], limit: int) -> bytes:
+    return b"".join(decoded([body], codings, limit)) if body else b""
 
 
 def _decode_file(path: Path, codings: list[str], limit: int, response: Response) -> Response:

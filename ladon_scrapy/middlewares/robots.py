@@ -121,10 +121,10 @@ class Robots(RobotsTxtMiddleware):
         finally:
             site.fetch = None
         if site.trouble and site.may_recover:
-            site.failing_since, keep = site.failing_since or monotonic(), self._pause
+            site.failing_since = site.failing_since or monotonic()
         else:
             site.failing_since, site.held_up = None, 0
-        site.expires = monotonic() + keep
+        site.expires = monotonic() + (self._pause if site.trouble else keep)
 
     async def _learn(self, site: _Site, cause: Request, response: Response) -> None:
         stats, host = self.crawler.stats, host_of(cause.url)

@@ -71,6 +71,8 @@ class Bridge:
         self._pending: set[Ticket] = set()
         self._watchdog: asyncio.Task[None] | None = None
         self._closed = False
+        self._settled: asyncio.Future[None] = self._loop.create_future()
+        self._settled.set_result(None)
         settings, config = crawler.settings, spider.policy.config
         self._retried = frozenset(map(int, settings.getlist("RETRY_HTTP_CODES")))
         self._download_cap = settings.getint("LADON_DOWNLOAD_MAXSIZE")
@@ -107,6 +109,9 @@ class Bridge:
             return result
         finally:
             self._pending.discard(ticket)
+            # The future holds the response, which leads back to the ticket. Left so, each body
+            # would wait for the garbage collector.
+            ticket.future = self._settled
             if result is None and ticket.task is not None:
                 ticket.task.cancel()
             if path is not None and (result is None or not result.ok):

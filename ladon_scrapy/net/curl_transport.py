@@ -24,8 +24,8 @@ _ERRORS: dict[int, type[Exception]] = {
 
 
 class CurlTransport:
-    def __init__(self, settings: BaseSettings, impersonate: str) -> None:
-        self._browser = browser_named(impersonate)
+    def __init__(self, settings: BaseSettings, browser: str) -> None:
+        self._browser = browser
         self._verify = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
         self._bind = settings.get("DOWNLOAD_BIND_ADDRESS")
         self._multi: Any = AsyncCurl()  # it keeps the connections

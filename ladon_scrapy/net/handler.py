@@ -25,7 +25,6 @@ from ladon_scrapy.net.ticket import (
     READ_TIMEOUT,
     REASON,
     Refused,
-    policy_of,
 )
 
 logger = logging.getLogger(__name__)
@@ -53,10 +52,10 @@ class HttpHandler(BaseDownloadHandler):
         self.timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
         self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self._transport: Transport
-        if impersonate := policy_of(crawler).config.impersonate:
+        if browser := settings["LADON_IMPERSONATE"]:
             from ladon_scrapy.net.curl_transport import CurlTransport
 
-            self._transport = CurlTransport(settings, impersonate)
+            self._transport = CurlTransport(settings, browser)
         else:
             from ladon_scrapy.net.http_transport import HttpTransport
 

@@ -65,36 +65,34 @@ def test_rotating_proxies(site, new_site):
     }
 
 
+WATCHED = """
+from spidermon import MonitorSuite
+from spidermon.contrib.scrapy.monitors import FinishReasonMonitor, ItemCountMonitor
+
+from ladon_scrapy.settings import *
+
+class Suite(MonitorSuite):
+    monitors = [ItemCountMonitor, FinishReasonMonitor]
+
+EXTENSIONS = {"spidermon.contrib.scrapy.extensions.Spidermon": 500}
+ITEM_PIPELINES = {"spidermon.contrib.scrapy.pipelines.ItemValidationPipeline": 800}
+SPIDERMON_ENABLED = SPIDERMON_VALIDATION_DROP_ITEMS_WITH_ERRORS = True
+SPIDERMON_VALIDATION_SCHEMAS = [{"properties": {"path": {"type": "string"}}}]
+SPIDERMON_SPIDER_CLOSE_MONITORS = ["watched.Suite"]
+SPIDERMON_MIN_ITEMS = 3
+"""
+
+
 @slow
 def test_spidermon(site):
     plant(site, 1, 3)
     site.routes["/0/1"] = reply({"path": 5})
-    Path("schema.json").write_text(json.dumps({"properties": {"path": {"type": "string"}}}))
-    settings = {
-        "SPIDERMON_ENABLED": 1,
-        "EXTENSIONS": json.dumps({"spidermon.contrib.scrapy.extensions.Spidermon": 500}),
-        "ITEM_PIPELINES": json.dumps(
-            {"spidermon.contrib.scrapy.pipelines.ItemValidationPipeline": 800}
-        ),
-        "SPIDERMON_VALIDATION_SCHEMAS": "schema.json",
-        "SPIDERMON_VALIDATION_DROP_ITEMS_WITH_ERRORS": 1,
-        "SPIDERMON_SPIDER_CLOSE_MONITORS": "spidermon.contrib.scrapy.monitors.SpiderCloseMonitorSuite",
-        "SPIDERMON_MIN_ITEMS": 3,
-    }
-    Path("watched.py").write_text(
-        "from ladon_scrapy.settings import *\nimport json\n"
-        + "".join(
-            f"{k} = {v if str(v)[0] == '{' else [v] if k.endswith(('SCHEMAS', 'MONITORS')) else v}\n"
-            for k, v in settings.items()
-        )
-    )
+    Path("watched.py").write_text(WATCHED)
     env = environment(SCRAPY_SETTINGS_MODULE="watched", PYTHONPATH=f".:{REPO}/tests/support")
     log = run("scrapy", "crawl", "ladon", *tree_arguments(site), env=env).stderr
     assert "3 planned = 2 saved + 0 failed + 1 dropped" in log, log
-    assert (
-        "Extracted Items Monitor/test_stat_monitor... FAIL" in log
-        and "expected finished reason(s)... OK" in log
-    )
+    assert "Extracted Items Monitor/test_stat_monitor... FAIL" in log
+    assert "expected finished reason(s)... OK" in log
 
 
 @slow
