@@ -43,7 +43,7 @@ def onlookers(folder, count=100_000):
         timed(name, [ladon, "export", "job", "-O", name], folder, count)
     check(Path(folder, "export.jsonl"), count)
     check(Path(folder, "export.csv"), count)
-    code = "import pyarrow.parquet as p; print(len(set(p.read_table('export.parquet')['id'].to_pylist())))"
+    code = "import pyarrow.parquet as p; print(len(p.read_table('export.parquet')['id'].unique()))"
     assert int(measure([sys.executable, "-c", code], folder).log) == count
 
 
@@ -82,9 +82,7 @@ def driver(folder, count=40_000):
                 samples.append((leaves, sum(psutil.Process(process.pid).cpu_times()[:2])))
         check(Path(folder, "fleet.jsonl"), count)
     first, last = next(sample for sample in samples if sample[0]), samples[-1]
-    print(
-        f"  {(last[0] - first[0]) / (last[1] - first[1]):,.0f} leaves per second of its processor time"
-    )
+    print(f"  {(last[0] - first[0]) / (last[1] - first[1]):,.0f} leaves a processor second")
 
 
 def download(folder):

@@ -1,4 +1,4 @@
-"""Every workload through every interface and every peer: python benchmarks/matrix.py [WORKLOAD...]"""
+"""Every workload through every interface and every peer."""
 
 import argparse
 import json
@@ -81,17 +81,18 @@ class Workload:
     site: dict
     contenders: list
     env: dict = field(default_factory=dict)
+    rounds: int = 3
 
 
 WORKLOADS = {
     "small": Workload({"leaves": 20_000}, [c for c in CONTENDERS if c != "Crawlee, disk"]),
     "durable": Workload({"leaves": 10_000}, ["spider", "spider, job", "Crawlee, disk"]),
     "html": Workload(
-        {"leaves": 1500, "html": True, "tls": True},
+        {"leaves": 3000, "html": True, "tls": True},
         ["spider", "async runner", *_PEERS, "Ladon 0.3.2 sync"],
     ),
     "latency": Workload(
-        {"leaves": 4000, "latency": 0.05}, ["spider", "async runner", "sync runner", *_PEERS]
+        {"leaves": 3200, "latency": 0.05}, ["spider", "async runner", "sync runner", *_PEERS]
     ),
     "roots": Workload(
         {"roots": 400, "leaves": 8, "latency": 0.05},
@@ -108,8 +109,8 @@ WORKLOADS = {
         ["ladon run", "ladon run, 2 workers"],
         {"BENCH_PARSES": "10"},
     ),
-    "100k": Workload({"roots": 10, "leaves": 10_000}, ["spider", "Scrapy", "Crawlee"]),
-    "million": Workload({"leaves": 1_000_000}, ["spider"]),
+    "100k": Workload({"roots": 10, "leaves": 10_000}, ["spider", "Scrapy", "Crawlee"], rounds=1),
+    "million": Workload({"leaves": 1_000_000}, ["spider"], rounds=1),
 }
 
 
@@ -126,6 +127,7 @@ def run_once(contender, url, count, env):
 
 def run_workload(name, only, rounds, folder):
     workload = WORKLOADS[name]
+    rounds = rounds or workload.rounds
     site, env = dict(workload.site), dict(workload.env)
     if site.get("tls"):
         authority, site["tls"], trusted = trustme.CA(), f"{folder}/site.pem", f"{folder}/ca.pem"
@@ -156,7 +158,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--only", action="append", choices=CONTENDERS, metavar="CONTENDER")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int)
     options = parser.parse_args()
     if unknown := set(options.workloads) - WORKLOADS.keys():
         parser.error(f"no such workload: {', '.join(unknown)}")

@@ -5,7 +5,6 @@ The stock middleware passes half a gzip stream as a success, and cannot decode a
 
 import asyncio
 import sys
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +14,7 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DecompressionError, NotConfigured
 from scrapy.http import Response
+from zlib_ng import zlib_ng as zlib
 
 from ladon.files import atomic_write
 from ladon_scrapy import internals
@@ -27,8 +27,9 @@ else:
     from backports import zstd
 
 _STEP = 1024 * 1024
-_WORTH_A_THREAD = 8 * 1024
+_WORTH_A_THREAD = 256 * 1024
 _MOST_CODINGS = 3
+_DAMAGE: Any = (zlib.error, brotli.error, zstd.ZstdError, EOFError)
 
 
 class Decompress:
@@ -67,7 +68,6 @@ class Decompress:
         return self._decode_aside(response, codings, limit)
 
     async def _decode_aside(self, response: Response, codings: list[str], limit: int) -> Response:
-        # The decoders let go of the interpreter lock, so this runs beside the adapter's parsing.
         return self._with_body(
             response, await asyncio.to_thread(_decode, response.body, codings, limit)
         )
@@ -101,7 +101,7 @@ def decoded(
             if 0 < limit < size:
                 raise too_large(limit, on_disk)
             yield chunk
-    except (zlib.error, brotli.error, zstd.ZstdError, EOFError) as error:
+    except _DAMAGE as error:
         raise DecompressionError(f"the {', '.join(codings)} body is damaged: {error}") from None
 
 

@@ -105,7 +105,7 @@ def python(code):
 
 
 def test_importing_ladon_does_not_import_scrapy():
-    code = "import ladon, ladon.testing, sys; print([m for m in sys.modules if m.startswith(('scrapy', 'twisted'))])"
+    code = "import ladon.testing, sys; print(list({'scrapy', 'twisted'} & set(sys.modules)))"
     assert run(*python(code)).stdout == "[]\n"
 
 
@@ -122,15 +122,17 @@ print(one.get("{site.url}/a").value, asyncio.run(two.get("{site.url}/b")).value)
 @pytest.mark.parametrize(
     "call",
     [
-        "with ladon.HttpClient() as c: ladon.run_plugin(Tree(url), c, ladon.RunConfig())",
-        "with ladon.HttpClient() as c: ladon.run_plugin(Tree(url), c, ladon.RunConfig(sync_concurrency=4))",
-        "asyncio.run(ladon.async_run_plugin(AsyncTree(url), ladon.AsyncHttpClient(), ladon.RunConfig()))",
+        "with HttpClient() as c: run_plugin(Tree(url), c, RunConfig())",
+        "with HttpClient() as c: run_plugin(Tree(url), c, RunConfig(sync_concurrency=4))",
+        "asyncio.run(async_run_plugin(AsyncTree(url), AsyncHttpClient(), RunConfig()))",
     ],
 )
 def test_ctrl_c_stops_a_run_that_waits(site, call):
     site.default = reply(delay=60)
     process = start(
-        *python(f"import asyncio, ladon\nfrom trees import *\nurl = '{site.url}'\n{call}")
+        *python(
+            f"import asyncio\nfrom ladon import *\nfrom trees import *\nurl = '{site.url}'\n{call}"
+        )
     )
     until(lambda: site.hits)
     process.send_signal(signal.SIGINT)
@@ -162,7 +164,8 @@ def test_beside_a_twisted_reactor():
 
 
 def test_beside_a_reactor_that_is_not_asyncios(site):
-    code = f"from twisted.internet import reactor; import ladon; print(ladon.HttpClient().get('{site.url}/a').value)"
+    code = "from twisted.internet import reactor; import ladon\n"
+    code += f"print(ladon.HttpClient().get('{site.url}/a').value)"
     assert run(*python(code)).stdout == "b'/a'\n"
 
 

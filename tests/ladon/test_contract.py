@@ -22,7 +22,8 @@ NAMES = {
     "ChildListUnavailableError LeafUnavailableError AssetDownloadError",
     "plugins.resolution": "Verdict FetchPredicate MultiSourceSink AsyncMultiSourceSink",
     "plugins.combinators": "AllOf AnyOf Not",
-    "runner": "run_crawl run_plugin plan_crawl_sync execute_plan_sync RunConfig RunResult PluginRunResult CrawlPlan",
+    "runner": "run_crawl run_plugin plan_crawl_sync execute_plan_sync "
+    "RunConfig RunResult PluginRunResult CrawlPlan",
     "async_runner": "async_run_crawl async_run_plugin plan_crawl execute_plan",
     "networking": "make_http_client make_async_http_client",
     "networking.protocols": "SyncHttpClientProtocol AsyncHttpClientProtocol",
@@ -35,7 +36,8 @@ NAMES = {
     "networking.proxy_pool": "ProxyPool RoundRobinProxyPool validate_proxy",
     "networking.config": "HttpClientConfig",
     "persistence": "Repository RunAudit NullRepository RunRecord",
-    "storage": "Storage LocalFileStorage StorageError StorageKeyNotFoundError StorageReadError StorageWriteError",
+    "storage": "Storage LocalFileStorage StorageError "
+    "StorageKeyNotFoundError StorageReadError StorageWriteError",
     "observability": "DecisionEvent DecisionTracker NullDecisionTracker",
     "contrib.sqlite_tracker": "SqliteDecisionTracker",
     "mcp": "LadonMCPAdapter",

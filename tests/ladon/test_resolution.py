@@ -176,7 +176,7 @@ def test_under_the_spider_an_error_page_is_no_candidate(site, other):
             return client.get(f"{source}/{ref}").value
 
         def consume(self, ref, client):
-            data, source = self.resolve_multi(ref, client)
+            _, source = self.resolve_multi(ref, client)
             return {"path": ref, "source": source}
 
     site.default, other.routes["/c"] = reply("Not found", 404, delay=0.05), reply(status=404)

@@ -143,7 +143,8 @@ class Plain(scrapy.Spider):
     name = "plain"
 
     async def start(self):
-        print(sorted((k, str(v)) for k, v in self.settings.copy_to_dict().items() if k not in ("ADDONS", "SPIDER_MODULES")))
+        settings = self.settings.copy_to_dict() | {"ADDONS": 0, "SPIDER_MODULES": 0}
+        print(sorted(map(str, settings.items())))
         yield {}
 
 class Shop(ladon_scrapy.LadonSpider):

@@ -101,7 +101,8 @@ def test_playwright_renders_a_page_for_an_unchanged_adapter(site):
     site.routes["/page"] = reply(script, headers={"Content-Type": "text/html"})
     Path("rendered.py").write_text(
         "from trees import Listed\nfrom ladon_scrapy import Page\n"
-        f"plugin = Listed(['{site.url}/page'], lambda ref, client: Page(client.get(ref)).css('h1::text').get())"
+        f"plugin = Listed(['{site.url}/page'],"
+        " lambda ref, client: Page(client.get(ref)).css('h1::text').get())"
     )
     handler = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
     assert (chromium := shutil.which("chromium")), "install Chromium"

@@ -1,4 +1,4 @@
-"""What we rely on in Scrapy beyond its documentation, and the stock behaviour that we work around."""
+"""What we rely on in Scrapy beyond its documentation, and stock behaviour that we work around."""
 
 import asyncio
 import re

@@ -46,7 +46,8 @@ def test_run_exit_codes_and_closing_lines(site, path, route, code, expected):
 def test_run_imports_from_here_hands_over_the_client_and_can_write_to_stdout(site):
     plant(site, 2, 1)
     Path("mine.py").write_text(
-        f"import trees\nclass Mine(trees.Tree):\n def __init__(self, client): super().__init__('{site.url}')"
+        f"import trees\nclass Mine(trees.Tree):\n"
+        f" def __init__(self, client): super().__init__('{site.url}')"
     )
     result = run(
         "ladon",

@@ -66,7 +66,8 @@ def test_kills_at_any_moment_leave_every_feed_as_an_uninterrupted_run_does(site,
 def test_work_is_committed_even_while_the_next_leaf_is_slow(site):
     plant(site, 1, 6)
     site.routes["/0/5"] = reply(delay=60)
-    code = f"import ladon, trees; ladon.run_plugin(trees.Tree('{site.url}'), ladon.HttpClient(), ladon.RunConfig(job_dir='job'))"
+    code = "from ladon import *; from trees import Tree\n"
+    code += f"run_plugin(Tree('{site.url}'), HttpClient(), RunConfig(job_dir='job'))"
     process = start(sys.executable, "-c", code)
     until(lambda: site.to("/0/5"))
     until(lambda: status()["saved"] == 5)
