@@ -34,12 +34,16 @@ def identity(
     cls = type(plugin)
     return {
         "plugin": f"{plugin.name} ({cls.__module__}:{cls.__qualname__})",
-        "plugin_args": _digest([sorted(plugin_args.items())] if plugin_args else None, repr),
+        "plugin_args": _digest([plugin_args] if plugin_args else None, _sorted_json),
         "leaf_limit": str(leaf_limit),
         "shard": shard or "none",
         "mode": "a crawl" if plan is None else "a plan",
         "roots": _digest(roots if plan is None else plan, _ref_text),
     }
+
+
+def _sorted_json(value: object) -> str:
+    return json.dumps(value, sort_keys=True, default=repr)
 
 
 def _ref_text(ref: object) -> str:

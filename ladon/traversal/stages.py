@@ -1,16 +1,21 @@
 """A plugin as the traversal sees it: three kinds of async function with checked results."""
 
 import inspect
+import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 from typing import Any, Self
 
 from ladon.plugins.models import Expansion
 from ladon.traversal.drivers import Driver
 from ladon.traversal.fibers import FiberStage, Floor
+from ladon.traversal.handover import Habits
 
 AsyncCall = Callable[..., Awaitable[Any]]
+logger = logging.getLogger(__name__)
+_OVERRULE = "If they may overlap, set `concurrent = True` on the stage."
 
 
 class WrongTypeError(TypeError):
@@ -39,6 +44,29 @@ def check_plugin(plugin: Any, parts: Sequence[str] = ("source", "expanders", "si
                 raise WrongTypeError(f"{kind}.{part}: {stage!r} has no {method}() method")
 
 
+def declared_concurrent(plugin: object, stage: object) -> bool | None:
+    declared = getattr(stage, "concurrent", getattr(plugin, "concurrent", None))
+    return declared if isinstance(declared, bool) else None
+
+
+def _hands_over(plugin: Any) -> bool:
+    """Whether an expander leaves state for later stages, which the next root would overwrite."""
+    chain = [*((stage, "expand") for stage in plugin.expanders), (plugin.sink, "consume")]
+    habits = [Habits(stage, method) for stage, method in chain]
+    for (first, earlier), (_, later) in combinations(zip(chain, habits, strict=True), 2):
+        if declared_concurrent(plugin, first[0]) is not True and (
+            names := earlier.handed_to(later)
+        ):
+            logger.warning(
+                "%s.expand sets %s for a later stage, so roots run one at a time. %s",
+                type(first[0]).__name__,
+                ", ".join(sorted(names)),
+                _OVERRULE,
+            )
+            return True
+    return False
+
+
 class Caller:
     """Makes async functions of a plugin's stages and of callbacks.
 
@@ -53,13 +81,22 @@ class Caller:
         self.saw_async_stage = False
 
     def stage(self, plugin: object, stage: object, method: str) -> AsyncCall:
-        concurrent = getattr(stage, "concurrent", getattr(plugin, "concurrent", None))
+        concurrent = declared_concurrent(plugin, stage)
         label = f"{type(stage).__name__}.{method}"
         function = getattr(stage, method)
         self.saw_async_stage |= is_async(function) or is_async(inspect.unwrap(function))
+        # An async sink expects company. An async expander may have been written without any.
+        if (
+            concurrent is None
+            and method == "expand"
+            and is_async(function)
+            and Habits(stage, method).keeps_state
+        ):
+            logger.warning("%s keeps state, so its calls run one at a time. %s", label, _OVERRULE)
+            concurrent = False
         if inspect.isgeneratorfunction(function):  # its requests are made as it is read
             function = partial(_exhaust, function)
-        return self.adapt(function, label, concurrent if isinstance(concurrent, bool) else None)
+        return self.adapt(function, label, concurrent)
 
     def callback(self, function: Any, label: str) -> AsyncCall:
         if not callable(function):
@@ -118,6 +155,8 @@ class Stages:
     discover: Callable[[], Awaitable[Sequence[object]]]
     expanders: Sequence[Callable[[object], Awaitable[Expansion]]]
     consume: Callable[[object], Awaitable[object]] | None
+    hands_over: bool = False
+    """Later stages need state that only the latest call of an expander has left."""
 
     @classmethod
     def of(
@@ -146,7 +185,8 @@ class Stages:
         if dry:
             return stages
         consume = caller.stage(plugin, plugin.sink, "consume")
-        return replace(stages, consume=lambda ref: consume(ref, client))
+        hands_over = plan is None and _hands_over(plugin)
+        return replace(stages, consume=lambda ref: consume(ref, client), hands_over=hands_over)
 
 
 def _exhaust(function: Callable[..., Iterable[object]], *args: object) -> list[object]:

@@ -72,7 +72,7 @@ class StateWatch:
         if isinstance(thing, _LOCK | _RLOCK):
             self._locks.append(thing)
         elif isinstance(thing, MethodType):
-            self._packages.add(_package(thing.__func__))
+            self._packages.add(package_of(thing.__func__))
             yield from (thing.__self__, thing.__func__)
         elif isinstance(thing, partial):
             yield from (thing.func, *thing.args, *thing.keywords.values())
@@ -99,7 +99,7 @@ class StateWatch:
 
     def _watch_class(self, cls: type) -> Iterator[object]:
         for base in cls.__mro__:
-            if _package(base) in self._packages:
+            if package_of(base) in self._packages:
                 members = {k: v for k, v in vars(base).items() if not k.startswith(("__", "_abc"))}
                 yield from members.values()
                 names = [k for k, v in members.items() if not hasattr(v, "__get__")]
@@ -111,11 +111,11 @@ class StateWatch:
         if cells := function.__closure__:
             yield from self._add(lambda: [_content(cell) for cell in cells])
         if not self._packages:
-            self._packages.add(_package(function))
-        if _package(function) not in self._packages:
+            self._packages.add(package_of(function))
+        if package_of(function) not in self._packages:
             return
         yield from function.__defaults__ or ()
-        names = set(_names(function.__code__))
+        names = {name for code in with_inner(function.__code__) for name in code.co_names}
         modules = [m for n in names if isinstance(m := function.__globals__.get(n), ModuleType)]
         own = [vars(m) for m in modules if m.__name__.partition(".")[0] in self._packages]
         for space in (function.__globals__, *own):
@@ -136,12 +136,12 @@ def _is_held(lock: Any) -> bool:
     return bool(lock.locked() if isinstance(lock, _LOCK) else lock._is_owned())
 
 
-def _package(thing: object) -> str:
+def package_of(thing: object) -> str:
     return str(getattr(thing, "__module__", "")).partition(".")[0]
 
 
 def _is_adapter_state(thing: object) -> bool:
-    package = _package(type(thing))
+    package = package_of(type(thing))
     if package in sys.stdlib_module_names and package != "__main__":
         return package in _STATEFUL_STDLIB
     return not isinstance(thing, HostControls)
@@ -159,8 +159,9 @@ def _content(cell: Any) -> object:
         return None
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def with_inner(code: CodeType) -> Iterator[CodeType]:
+    """A function's code, and that of the functions and comprehensions in it."""
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from with_inner(constant)

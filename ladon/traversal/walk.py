@@ -155,7 +155,8 @@ class Traversal:
         return self._waiting + self._listed >= self._limits.look_ahead
 
     def _begin_root(self) -> None:
-        if self._open_roots >= self._limits.roots or self._is_far_ahead():
+        most = 1 if self._stages.hands_over else self._limits.roots
+        if self._open_roots >= most or self._is_far_ahead():
             return
         for index, (ref, node) in itertools.islice(self._unbegun, 1):
             root = Root(index, ref)
@@ -179,7 +180,9 @@ class Traversal:
     async def _expand(self, branch: Branch) -> None:
         root = branch.root
         try:
-            outcome = self._memory.recall(branch.id) or await self._call_expander(branch)
+            outcome = self._memory.recall(branch.id)
+            if outcome is None or (self._stages.hands_over and isinstance(outcome, Expansion)):
+                outcome = await self._call_expander(branch)
         except Exception as error:
             root.fatal = root.fatal or error
             if self._doomed is None or root.index < self._doomed.index:

@@ -38,7 +38,7 @@ def build_plugin(plugin: Any, arguments: Mapping[str, Any], client: object) -> A
         signature = inspect.signature(plugin)
     except ValueError:
         raise UsageError(f"{plugin.__name__} is not a plugin: it is a built-in class") from None
-    if "client" in signature.parameters:
+    if _takes_client(plugin):
         arguments = {**arguments, "client": client}
     try:
         signature.bind(**arguments)
@@ -48,6 +48,20 @@ def build_plugin(plugin: Any, arguments: Mapping[str, Any], client: object) -> A
             "Its arguments go in plugin_args, as a JSON object."
         ) from None
     return plugin(**arguments)
+
+
+def _takes_client(cls: type) -> bool:
+    """A constructor with ``**kwargs`` is taken to pass them on to its base's."""
+    for base in cls.__mro__[:-1]:
+        if inspect.isfunction(constructor := vars(base).get("__init__")):
+            parameters = inspect.signature(constructor).parameters
+            if "client" in parameters:
+                return True
+            if all(
+                parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()
+            ):
+                return False
+    return "client" in inspect.signature(cls).parameters
 
 
 def _names(signature: inspect.Signature) -> str:

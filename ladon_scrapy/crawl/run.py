@@ -15,7 +15,7 @@ from ladon.plan import CrawlPlan
 from ladon.traversal.drivers import LoopDriver
 from ladon.traversal.memory import Memory
 from ladon.traversal.outlet import Outlet, error_type
-from ladon.traversal.stages import AsyncCall, Caller
+from ladon.traversal.stages import AsyncCall, Caller, declared_concurrent
 from ladon.traversal.tree import Failure, Leaf, Root
 from ladon.traversal.walk import Traversal
 from ladon_scrapy.crawl import setup
@@ -101,8 +101,10 @@ class SpiderRun(Outlet):
         if (arguments.workers or arguments.cluster) and stages.consume is not None:
             from ladon_scrapy.fleet.driver import Fleet
 
-            if getattr(plugin.sink, "concurrent", getattr(plugin, "concurrent", None)) is False:
-                raise UsageError("the sink has concurrent = False, so it cannot run on workers")
+            if stages.hands_over or declared_concurrent(plugin, plugin.sink) is False:
+                raise UsageError(
+                    "this sink keeps state or must run alone, so it cannot run on workers"
+                )
             fleet = await self._cleanups.enter_async_context(
                 Fleet(self._crawler, arguments, self._give_up)
             )

@@ -64,6 +64,8 @@ class Summary:
         ]
         if self.message:
             lines.append(self.message)
+        if self.outcome is Outcome.FINISHED and not tally.planned:
+            lines.append("no leaf was found; `ladon try` shows what each stage returns")
         if self.plan_out:
             lines.append(f"the plan is in {self.plan_out}")
         if tally.failed_branches:

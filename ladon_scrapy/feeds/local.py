@@ -3,6 +3,7 @@
 import io
 import os
 import secrets
+import zlib
 from pathlib import Path
 from typing import IO, Any
 
@@ -34,6 +35,7 @@ class LocalFeed(FileFeedStorage):
         )
         if not self._is_stream:
             self._target = self._target.resolve()
+        self._shape = zlib.crc32(repr(self._options).encode())
         self._join = join_for(self._options)
         self._job: Job | None = None
         self._tag = secrets.token_hex(4)
@@ -70,15 +72,24 @@ class LocalFeed(FileFeedStorage):
         note = job.fact(key) or {"records": 0, "stamp": None}
         if (intent := note.pop("intent", None)) is not None:
             if not Path(intent["draft"]).exists() and self._stamp() != intent["replaces"]:
-                note = {"records": intent["records"], "stamp": intent["stamp"]}
+                note = intent["after"]
             job.note(**{key: note})
             job.commit(to_disk=True)
         if not (note["records"] and self.holds_data):
             return
         if self._appends:  # others may have added to it since
+            if self._target.stat().st_size < note["stamp"][0]:
+                raise ValueError(
+                    "it has shrunk since the job wrote it, so what it lacks is unknown; "
+                    "overwrite it with -O, or name another file"
+                )
             self.already = note["records"]
-        elif self._stamp() == note["stamp"] and "postprocessing" not in self._options:
+        elif self._is_as_left(note) and "postprocessing" not in self._options:
             self.already, self._appends = note["records"], True
+
+    def _is_as_left(self, note: dict[str, Any]) -> bool:
+        """Whether adding to the file gives what writing it anew would."""
+        return (self._stamp(), self._shape) == (note["stamp"], note.get("shape"))
 
     @property
     def _uses_draft(self) -> bool:
@@ -127,9 +138,10 @@ class LocalFeed(FileFeedStorage):
             publish(finished, self._target)
             return
         key = f"feed {self._target}"
-        after = {"records": self.already + self.added, "stamp": self._stamp(finished)}
-        intent = {**after, "draft": str(finished), "replaces": self._stamp()}
-        job.note(**{key: {"records": self.already, "stamp": self._stamp(), "intent": intent}})
+        before = {"records": self.already, "stamp": self._stamp(), "shape": self._shape}
+        after = before | {"records": self.already + self.added, "stamp": self._stamp(finished)}
+        intent = {"after": after, "draft": str(finished), "replaces": self._stamp()}
+        job.note(**{key: {**before, "intent": intent}})
         job.commit(to_disk=True)
         publish(finished, self._target)
         job.note(**{key: after})

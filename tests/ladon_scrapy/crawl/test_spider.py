@@ -225,7 +225,11 @@ def test_calls_under_gather_in_a_constructor_and_from_a_thread(site, caplog):
                 "n": len(await asyncio.gather(*(client.get(site / n) for n in range(30)))),
             }
 
-    assert crawl(Plugin).records == [{"path": "/login", "n": 30}]
+    class Derived(Plugin):
+        def __init__(self, **options):
+            super().__init__(**options)
+
+    assert crawl(Derived).records == [{"path": "/login", "n": 30}]
     threaded = Listed(
         [site.url], lambda ref, client: ThreadPoolExecutor(1).submit(client.get, ref).result()
     )

@@ -9,6 +9,8 @@ from running import crawl
 from sites import reply
 from trees import Listed, plant
 
+from ladon import Expansion
+
 LOCK = threading.Lock()
 current = None
 
@@ -134,3 +136,51 @@ def test_a_callback_waits_for_a_lock_that_a_stage_holds(site):
     assert (
         crawl(Listed([site / n for n in range(8)], Locking()), on_leaf=on_leaf).reason == "finished"
     )
+
+
+class HandsOver(Listed):
+    """The sink reads what the expander left."""
+
+    def __init__(self, site):
+        super().__init__([], self)
+        self.site = site
+
+    def discover(self, client):
+        return list("abcd")
+
+    def expand(self, ref, client):
+        client.get(self.site / ref)
+        self.remember(ref)
+        return Expansion(None, [f"{ref}{n}" for n in range(3)])
+
+    def remember(self, ref):
+        self.section = ref
+
+    def consume(self, ref, client):
+        client.get(self.site / ref)
+        return {"path": ref, "section": self.section}
+
+
+def test_state_that_an_expander_leaves_for_the_sink_is_its_own_roots(site, caplog):
+    plant(site, jitter=0.01)
+    settings = {"JOBDIR": "job"}
+    crawl(HandsOver(site), settings, on_leaf=lambda record, _: 1 / (record["path"] != "b1"))
+    records = crawl(HandsOver(site), settings).records
+    assert sorted((r["path"], r["section"]) for r in records) == [
+        (f"{s}{n}", s) for s in "abcd" for n in range(3)
+    ]
+    assert "sets section for a later stage" in caplog.text and site.most_at_once > 1
+    assert "cannot run on workers" in crawl(HandsOver(site), workers="2").summary.message
+
+
+def test_an_async_expander_that_keeps_state_runs_alone(site):
+    class Remembering(Listed):
+        def discover(self, client):
+            return list("abcd")
+
+        async def expand(self, ref, client):
+            self.current = ref
+            await client.get(site / ref)
+            return Expansion(None, [self.current])
+
+    assert sorted(record["value"] for record in crawl(Remembering([])).records) == list("abcd")

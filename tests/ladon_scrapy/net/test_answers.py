@@ -45,7 +45,7 @@ def test_the_four_verbs_and_their_meta(way, site):
         return (
             s.get(site / "moved", context=context),
             s.head(site / "page"),
-            s.download(site / "page"),
+            s.download(site / "moved"),
         )
 
     got, head, download = way(script)
