@@ -87,6 +87,7 @@ _MAPPINGS: dict[str, type] = {
     "ordered": OrderedDict,
     "counter": Counter,
 }
+_WRAPPERS = {*_COLLECTIONS, *_MAPPINGS, "enum", "namespace", "text"}
 _KINDS = {
     **{cls: kind for kind, (cls, _, _) in _SCALARS.items()},
     **{cls: kind for kind, cls in (_COLLECTIONS | _MAPPINGS).items()},
@@ -254,6 +255,8 @@ def _decode(data: Any, typed: bool) -> Any:
         return _instance(data["class"], fields) if typed else fields
     if kind in _SCALARS:
         return _SCALARS[kind][2](data["v"])
+    if kind not in _WRAPPERS:
+        raise CodecError(f"{kind!r} is no kind of stored value")
     value = _decode(data["v"], typed)
     if kind in _COLLECTIONS:
         return _COLLECTIONS[kind](value) if typed else value
@@ -263,11 +266,7 @@ def _decode(data: Any, typed: bool) -> Any:
         return _MAPPINGS[kind](dict(value))
     if kind == "enum":
         return _member(data["class"], data["name"], value) if typed else value
-    if kind == "namespace":
-        return SimpleNamespace(**value)
-    if kind == "text":
-        return value
-    raise CodecError(f"{kind!r} is no kind of stored value")
+    return SimpleNamespace(**value) if kind == "namespace" else value
 
 
 def _member(path: str, name: str | None, value: object) -> enum.Enum:

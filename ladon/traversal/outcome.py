@@ -5,6 +5,9 @@ import enum
 from ladon.plugins.errors import ExpansionNotReadyError
 from ladon.traversal.tree import Tally
 
+ERRORS = (Exception, SystemExit)
+"""An adapter's sys.exit() is one too. Left to end the loop, it would lose records and exit 0."""
+
 
 class Outcome(enum.StrEnum):
     FINISHED = "finished"
@@ -18,7 +21,7 @@ class Outcome(enum.StrEnum):
     def of(cls, tally: Tally, fatal: BaseException | None, complete: bool) -> "Outcome":
         if isinstance(fatal, ExpansionNotReadyError):
             return cls.NOT_READY
-        if isinstance(fatal, Exception):
+        if isinstance(fatal, ERRORS):
             return cls.FATAL
         if not complete:
             return cls.INTERRUPTED

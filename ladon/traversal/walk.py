@@ -25,6 +25,7 @@ from ladon.plugins.models import Expansion
 from ladon.traversal.drivers import Driver
 from ladon.traversal.lanes import Lanes
 from ladon.traversal.memory import TRUNK, Memory
+from ladon.traversal.outcome import ERRORS
 from ladon.traversal.outlet import Outlet, Undelivered
 from ladon.traversal.stages import Stages, WrongTypeError
 from ladon.traversal.tree import Branch, Failure, Leaf, Root, Tally
@@ -113,7 +114,7 @@ class Traversal:
                 while self._workers < self._limits.calls and (another := self._next()):
                     self._workers += 1
                     self._driver.spawn(self._work(another))
-        except Exception as error:
+        except ERRORS as error:
             self.stop(error)
         except BaseException as error:  # a cancellation or Ctrl-C
             self.stop(error)

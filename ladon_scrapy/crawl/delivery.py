@@ -10,6 +10,7 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider, DropItem, NotConfigured
 from scrapy.pipelines import ItemPipelineManager
 
+from ladon.traversal.outcome import ERRORS
 from ladon.traversal.outlet import Undelivered
 from ladon.traversal.tree import Leaf
 from ladon_scrapy.feeds.plain import as_item, is_item
@@ -173,6 +174,8 @@ class CallbackPipeline:
                 )
             except DropItem:
                 raise
-            except Exception as error:
+            except ERRORS as error:
+                if isinstance(error, SystemExit):
+                    self._run.stop(error)
                 raise Undelivered("callback", error) from error
         return item

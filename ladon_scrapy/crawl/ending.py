@@ -11,7 +11,7 @@ from scrapy.crawler import Crawler
 from ladon.jobs.database import JobError
 from ladon.jobs.job import Job
 from ladon.jobs.reader import JobReader
-from ladon.traversal.outcome import Outcome
+from ladon.traversal.outcome import ERRORS, Outcome
 from ladon.traversal.tree import Tally
 from ladon.traversal.walk import Traversal
 from ladon_scrapy.crawl.summary import Summary, logger
@@ -49,7 +49,7 @@ class Ending:
 
     def _all_errors(self) -> list[BaseException]:
         first = self.traversal and self.traversal.fatal
-        return [first, *self._errors] if isinstance(first, Exception) else self._errors
+        return [first, *self._errors] if isinstance(first, ERRORS) else self._errors
 
     def tally(self) -> Tally:
         tally = replace(self.traversal.tally) if self.traversal else Tally()

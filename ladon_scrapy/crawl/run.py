@@ -14,6 +14,7 @@ from ladon.networking.witness import Witness
 from ladon.plan import CrawlPlan
 from ladon.traversal.drivers import LoopDriver
 from ladon.traversal.memory import Memory
+from ladon.traversal.outcome import ERRORS
 from ladon.traversal.outlet import Outlet, error_type
 from ladon.traversal.stages import AsyncCall, Caller, declared_concurrent
 from ladon.traversal.tree import Failure, Leaf, Root
@@ -74,7 +75,7 @@ class SpiderRun(Outlet):
             async with self._cleanups:
                 if self.ending.fatal is None:
                     await self._crawl(spider)
-        except Exception as error:
+        except ERRORS as error:
             self.stop(error)
         finally:
             watch.cancel()

@@ -72,11 +72,12 @@ def test_a_damaged_plan_names_its_line_and_never_crashes():
     [
         ("", "is empty"),
         ("http://a/", "line 1: not valid JSON"),
+        ('{"plan": 1, "leaf": {"$": "REF"}}', "'REF' is no kind"),
         ('{"url": 1}', "no line of a plan"),
         ('{"plan": 2, "leaf": 1}', "version 2"),
         ('{"plan": 1, "leaf": ' + "[" * 5000 + "]" * 5000 + "}", "line 1"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_what_is_no_plan(text, cause):
     Path("plan.jsonl").write_text(text)

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -247,6 +248,14 @@ def test_a_fatal_error_is_told_apart_and_keeps_what_came_before(site, error, rea
     result = crawl(Tree(site.url))
     assert (result.reason, result.paths, result.summary.roots_left) == (reason, ["/0/0", "/0/1"], 2)
     assert ("Traceback" in result.summary.message) == (reason == "fatal")
+
+
+def test_sys_exit_in_a_stage_or_a_callback_is_no_clean_end():
+    def leave(value, _):
+        return sys.exit(0) if value == "b" else value
+
+    for result in (crawl(Listed("ab", leave)), crawl(Listed("ab"), on_leaf=leave)):
+        assert (result.reason, result.records) == ("fatal", [{"value": "a"}])
 
 
 def test_a_stop_leaves_unfinished_leaves_pending(site):
