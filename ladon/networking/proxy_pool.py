@@ -1,6 +1,5 @@
 """Proxies that change from one attempt to the next."""
 
-import itertools
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Protocol, runtime_checkable
@@ -40,10 +39,13 @@ class RoundRobinProxyPool:
         for proxy in self._proxies:
             validate_proxy(proxy)
         self._proxies = [dict(proxy) for proxy in self._proxies]
-        self._turn = itertools.cycle(self._proxies)
+        self._turn = -1
 
     def next_proxy(self) -> Mapping[str, str] | None:
-        return MappingProxyType(next(self._turn)) if self._proxies else None
+        if not self._proxies:
+            return None
+        self._turn = (self._turn + 1) % len(self._proxies)
+        return MappingProxyType(self._proxies[self._turn])
 
     def mark_failure(self, proxy: Mapping[str, str] | None) -> None:
         """The next attempt takes the next proxy in any case."""

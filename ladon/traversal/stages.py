@@ -157,6 +157,7 @@ class Stages:
     consume: Callable[[object], Awaitable[object]] | None
     hands_over: bool = False
     """Later stages need state that only the latest call of an expander has left."""
+    root_by_root: bool = False
 
     @classmethod
     def of(
@@ -186,7 +187,12 @@ class Stages:
             return stages
         consume = caller.stage(plugin, plugin.sink, "consume")
         hands_over = plan is None and _hands_over(plugin)
-        return replace(stages, consume=lambda ref: consume(ref, client), hands_over=hands_over)
+        return replace(
+            stages,
+            consume=lambda ref: consume(ref, client),
+            hands_over=hands_over,
+            root_by_root=hands_over or getattr(plugin, "concurrent", None) is False,
+        )
 
 
 def _exhaust(function: Callable[..., Iterable[object]], *args: object) -> list[object]:

@@ -156,7 +156,7 @@ class Traversal:
         return self._waiting + self._listed >= self._limits.look_ahead
 
     def _begin_root(self) -> None:
-        most = 1 if self._stages.hands_over else self._limits.roots
+        most = 1 if self._stages.root_by_root else self._limits.roots
         if self._open_roots >= most or self._is_far_ahead():
             return
         for index, (ref, node) in itertools.islice(self._unbegun, 1):

@@ -20,7 +20,7 @@ _FILES = {
     "init.py": "$package/__init__.py",
     "plugin.py": "$package/plugin.py",
     "settings.py": "$package/settings.py",
-    "conftest.py": "conftest.py",
+    "pytest.ini": "pytest.ini",
     "test_plugin.py": "tests/test_plugin.py",
 }
 
@@ -34,9 +34,7 @@ def new(options: Namespace) -> int:
             "digits, - and _"
         )
     taken = find_spec(package)
-    if package in (*sys.stdlib_module_names, "tests", "setup", "conftest") or (
-        taken and taken.origin
-    ):
+    if package in (*sys.stdlib_module_names, "tests", "setup") or (taken and taken.origin):
         raise UsageError(f"{package} is the name of another Python module; choose another")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} exists already")

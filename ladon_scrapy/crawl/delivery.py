@@ -14,6 +14,7 @@ from ladon.traversal.outcome import ERRORS
 from ladon.traversal.outlet import Undelivered
 from ladon.traversal.tree import Leaf
 from ladon_scrapy.feeds.plain import as_item, is_item
+from ladon_scrapy.net.downloader import paced
 
 if TYPE_CHECKING:
     from ladon_scrapy.crawl.run import SpiderRun
@@ -111,6 +112,9 @@ class Processor(ItemPipelineManager):
         try:
             if self.middlewares:
                 item = await super().process_item_async(item)
+                assert self.crawler is not None
+                if paced(self.crawler).cut_others_short:  # FilesPipeline passes such an item on
+                    raise InterruptedError("the stop dropped a pipeline's download")
             if not is_item(item):
                 raise TypeError(f"a pipeline or middleware gave {item!r:.80}, which is not an item")
             stage = "export"

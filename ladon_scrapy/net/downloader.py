@@ -57,6 +57,8 @@ class PacedDownloader(Downloader):
         self._fetches: dict[Deferred[Response | Request], asyncio.Task[None]] = {}
         self._sweep_at = _FEW_HOSTS
         self._stopped = False
+        self.cut_others_short = False
+        """Whether a stop has dropped another component's download, such as a media pipeline's."""
         self._loop = (
             asyncio.get_running_loop()
         )  # kept, since before Python 3.12 this is a system call
@@ -74,6 +76,8 @@ class PacedDownloader(Downloader):
 
     async def stop(self) -> int:
         self._stopped = True
+        ours = (TICKET, "is_robotstxt_request")
+        self.cut_others_short |= any(r.meta.keys().isdisjoint(ours) for r in self.active)
         fetches = dict(self._fetches)
         for task in fetches.values():
             task.cancel()

@@ -106,8 +106,9 @@ def test_this_project_on_scrapyd_with_a_cancel_and_a_resume(scrapyd, site):
 
 
 def test_a_new_project_passes_its_test_and_deploys_with_its_adapter_in_the_egg(scrapyd):
+    Path("pytest.ini").write_text("[pytest]\naddopts = --of-an-enclosing-project\n")
     assert run("ladon", "new", "my-shop").returncode == 0
-    assert "1 passed" in run(sys.executable, "-m", "pytest", "-q", cwd="my-shop").stdout
+    assert "1 passed" in run("pytest", "-q", cwd="my-shop").stdout
     scrapyd.deploy("my-shop")
     arguments = json.dumps({"url": shop.serve(0)})
     scrapyd.post(

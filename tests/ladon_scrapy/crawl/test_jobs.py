@@ -106,6 +106,24 @@ def test_a_signal_leaves_the_rest_pending_and_says_how_to_resume(site, signals):
         assert sorted(row["path"] for row in read_feed(name)) == sorted(expected)
 
 
+def test_a_record_whose_file_a_second_ctrl_c_dropped_is_not_saved(site):
+    site.routes["/file"] = reply(delay=60)
+    Path("mine.py").write_text(
+        f"import trees\nplugin = trees.Listed([{{'file_urls': ['{site.url}/file']}}])"
+    )
+    files = 'ITEM_PIPELINES={"scrapy.pipelines.files.FilesPipeline": 1}'
+    words = ["ladon", "run", "--plugin", "mine:plugin", "-s", files, "-s", "FILES_STORE=files"]
+    words += ["--job", "job", "-O", "out.jsonl"]
+    process = start(*words)
+    until(lambda: site.to("/file"))
+    for _ in range(2):
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.2)
+    assert finish(process, timeout=20).returncode != 0 and read_feed("out.jsonl") == []
+    site.routes.clear()
+    assert run(*words).returncode == 0 and len(read_feed("out.jsonl")[0]["files"]) == 1
+
+
 def test_the_ledger_and_retrying_only_what_failed(site):
     expected = plant(site, 2, 2, 2)
     site.routes |= {

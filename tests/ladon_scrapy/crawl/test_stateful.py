@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pytest
 from running import crawl
 from sites import reply
-from trees import Listed, plant
+from trees import Listed, Tree, plant
 
 from ladon import Expansion
 
@@ -184,3 +184,11 @@ def test_an_async_expander_that_keeps_state_runs_alone(site):
             return Expansion(None, [self.current])
 
     assert sorted(record["value"] for record in crawl(Remembering([])).records) == list("abcd")
+
+
+def test_a_plugin_that_is_declared_sequential_makes_its_calls_in_order(site):
+    plugin = Tree(site.url)
+    plugin.concurrent = False
+    plant(site, 3, 2, jitter=0.01)
+    crawl(plugin)
+    assert " ".join(site.paths) == "/ /0 /0/0 /0/1 /1 /1/0 /1/1 /2 /2/0 /2/1"
