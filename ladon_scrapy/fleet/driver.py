@@ -26,6 +26,8 @@ _BATCH = 32
 _BATCH_SECONDS = 0.01
 _THREADS = 2  # batches that a local worker has at once, so that it never waits for the next
 _CONNECT_SECONDS = 5
+# A terminal sends Ctrl-C to the workers too. Stopping them is the driver's job.
+_DEAF_TO_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 _WORKERLESS_SECONDS = 30
 
 
@@ -69,6 +71,7 @@ class Fleet:
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
                 memory_limit=0,
+                preload=[_DEAF_TO_CTRL_C],
                 silence_logs=logging.ERROR,
                 asynchronous=True,
             )

@@ -1,3 +1,5 @@
+import os
+import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -92,6 +94,16 @@ def test_local_workers_share_one_pace_and_report_failures_as_one_process_does(si
     assert site.most_at_once == 2 and max(site.gaps()) >= 0.9
     assert sorted(site.gaps())[10] >= 0.005
     assert not psutil.wait_procs(family, timeout=10)[1]
+
+
+def test_a_terminals_ctrl_c_stops_the_driver_and_through_it_the_workers(site):
+    plant(site, 1, 400, delay=0.05)
+    driver = start("ladon", "run", *tree_flags(site), "--workers", "1", start_new_session=True)
+    until(lambda: len(site.hits) > 40)
+    os.killpg(driver.pid, signal.SIGINT)
+    result = finish(driver, timeout=30)
+    assert result.returncode == 130 and "0 failed" in result.stderr
+    assert "Traceback" not in result.stderr
 
 
 def test_an_unreachable_cluster(site):
