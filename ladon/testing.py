@@ -46,8 +46,7 @@ class _Cannery(HostControls):
             _key(f"{call.method} {url}"), self._responses.get(_key(url), missing)
         )
         meta: dict[str, Any] = {"method": call.method, "url": url, "attempts": 1, "elapsed_s": 0.0}
-        if call.context:
-            meta = {**call.context, **meta, "context": dict(call.context)}
+        meta = call.with_context(meta)
         if isinstance(found, Exception):
             return witnessed(Result(None, found, meta | {"final_error": type(found).__name__}))
         canned = found if isinstance(found, Canned) else Canned(found)

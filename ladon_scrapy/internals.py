@@ -106,6 +106,13 @@ def is_heard(crawler: Crawler, signal: object) -> bool:
     return signal in own or dispatcher.Any in own or id(dispatcher.Any) in dispatcher.connections
 
 
+def tell(crawler: Crawler, signal: object, request: Request, **facts: Any) -> list[Any]:
+    """Send a signal about a request if anybody listens. Returns each receiver with its result."""
+    if not is_heard(crawler, signal):
+        return []
+    return crawler.signals.send_catch_log(signal, request=request, spider=crawler.spider, **facts)
+
+
 def loaded_handler(downloader: Downloader, scheme: str) -> object:
     """The handler for a scheme, once a request has made Scrapy load it."""
     return downloader.handlers._handlers.get(scheme)

@@ -30,6 +30,10 @@ class Call:
         if self.timeout is not None and not self.timeout > 0:
             raise ValueError(f"timeout must be above 0, got {self.timeout!r}")
 
+    def with_context(self, meta: dict[str, Any]) -> dict[str, Any]:
+        """A result's meta with this call's context, and the context's keys where they are free."""
+        return {**self.context, **meta, "context": dict(self.context)} if self.context else meta
+
 
 class SyncCalls(ABC):
     @abstractmethod

@@ -91,11 +91,8 @@ class Ending:
                 tally.saved, tally.failed = tally.saved - lost, tally.failed + lost
         if self.job is not None:
             tally = self._close_job(self.job, tally)
-        summary.tally, summary.outcome, summary.message = (
-            tally,
-            self.outcome(tally),
-            self._message(),
-        )
+        summary.tally, summary.outcome = tally, self.outcome(tally)
+        summary.message = self._message()
         if self.traversal is not None:
             summary.roots_left, summary.levels = self.traversal.roots_left, self.traversal.levels
         self.publish_counts(tally)

@@ -32,7 +32,7 @@ from ladon_scrapy.net.bridge import Bridge, BridgeSpider
 
 logger = logging.getLogger("ladon.spider")
 _TICK_SECONDS = 0.1
-_GRACE_TICKS = 10  # for the calls under way, once the crawl has been told to stop
+_GRACE_SECONDS = 1.0  # for the calls under way, once the crawl has been told to stop
 
 
 class SpiderRun(Outlet):
@@ -142,7 +142,7 @@ class SpiderRun(Outlet):
                 self.ending.publish_counts()
         if (traversal := self.ending.traversal) is not None:
             traversal.stop()
-            await asyncio.sleep(_GRACE_TICKS * _TICK_SECONDS)
+            await asyncio.sleep(_GRACE_SECONDS)
             traversal.abandon()
             bridge.close()
             while self._delivering:  # a record that exists is seen through to the feeds

@@ -38,10 +38,8 @@ async def construct(spec: object, plugin_args: Any, client: object, caller: Call
 
 def set_up(plugin: Any, arguments: Arguments, client: object, caller: Caller) -> Setup:
     try:
-        urls, plan = (
-            arguments.root_urls(),
-            CrawlPlan.load(arguments.plan) if arguments.plan else None,
-        )
+        urls = arguments.root_urls()
+        plan = CrawlPlan.load(arguments.plan) if arguments.plan else None
         if arguments.plan_out is not None:
             check_writable(arguments.plan_out)
     except OSError as error:

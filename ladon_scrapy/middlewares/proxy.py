@@ -12,7 +12,7 @@ from scrapy.http import Response
 
 from ladon.networking.urls import host_of, without_port
 from ladon_scrapy import internals
-from ladon_scrapy.net.results import NETWORK_ERRORS
+from ladon_scrapy.net.results import NETWORK_ERRORS, retried_statuses
 from ladon_scrapy.net.ticket import policy_of
 
 _CHOICE = "ladon_proxy"
@@ -27,7 +27,7 @@ class Proxy(HttpProxyMiddleware):
         self._pool, self._fixed = config.proxy_pool, config.proxies
         self._environment = {k: v for k, v in getproxies().items() if k in ("http", "https", "all")}
         self._chooses = bool(self._pool is not None or self._fixed or self._environment)
-        self._bad_statuses = {407, *map(int, crawler.settings.getlist("RETRY_HTTP_CODES"))}
+        self._bad_statuses = {407, *retried_statuses(crawler.settings)}
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:

@@ -16,7 +16,7 @@ from ladon.networking.urls import host_of
 from ladon_scrapy.middlewares.outage import Outage
 from ladon_scrapy.net.downloader import paced
 from ladon_scrapy.net.pacing import Host
-from ladon_scrapy.net.results import NETWORK_ERRORS, retry_after
+from ladon_scrapy.net.results import NETWORK_ERRORS, retried_statuses, retry_after
 from ladon_scrapy.net.ticket import TICKET, Refused, policy_of
 
 _FORGIVEN = "ladon_forgiven_attempts"
@@ -28,7 +28,7 @@ class Retry:
         self._crawler = crawler
         self._config = policy_of(crawler).config
         self._retries = settings.getint("RETRY_TIMES") if settings.getbool("RETRY_ENABLED") else 0
-        self._statuses = frozenset(map(int, settings.getlist("RETRY_HTTP_CODES")))
+        self._statuses = retried_statuses(settings)
         self._errors: tuple[type[BaseException], ...] = NETWORK_ERRORS
         if settings.getpriority("RETRY_EXCEPTIONS"):
             self._errors = tuple(map(load_object, settings.getlist("RETRY_EXCEPTIONS")))

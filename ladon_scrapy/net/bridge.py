@@ -22,7 +22,7 @@ from ladon.networking.urls import redact, with_query
 from ladon.networking.witness import result_meta
 from ladon_scrapy.internals import raw_headers
 from ladon_scrapy.net import requests
-from ladon_scrapy.net.results import client_error, retry_after
+from ladon_scrapy.net.results import client_error, retried_statuses, retry_after
 from ladon_scrapy.net.ticket import (
     CONNECT_TIMEOUT,
     READ_TIMEOUT,
@@ -74,7 +74,7 @@ class Bridge:
         self._settled: asyncio.Future[None] = self._loop.create_future()
         self._settled.set_result(None)
         settings, config = crawler.settings, spider.policy.config
-        self._retried = frozenset(map(int, settings.getlist("RETRY_HTTP_CODES")))
+        self._retried = retried_statuses(settings)
         self._download_cap = settings.getint("LADON_DOWNLOAD_MAXSIZE")
         self._meta = settings.getdict("LADON_REQUEST_META")
         total = self._meta.get("download_timeout", settings.getfloat("DOWNLOAD_TIMEOUT"))
@@ -185,8 +185,7 @@ class Bridge:
                 error = RateLimitedError(status, retry_after(outcome), meta["attempts"])
         if error is not None:
             meta["final_error"] = type(error).__name__
-        if call.context:
-            meta = {**call.context, **meta, "context": dict(call.context)}
+        meta = call.with_context(meta)
         if error is not None or not isinstance(outcome, Response):
             return Result(None, error, meta)
         meta = result_meta(meta)
@@ -217,10 +216,9 @@ class Bridge:
 
     def _engine_is_empty(self) -> bool:
         engine = self._crawler.engine
-        scheduler = engine.scheduler if engine.running else None
-        return not (
-            engine.downloader.active or scheduler is None or scheduler.has_pending_requests()
-        )
+        if not engine.running or engine.scheduler is None:
+            return False  # a stop is no loss
+        return not (engine.downloader.active or engine.scheduler.has_pending_requests())
 
 
 def _temporary_file() -> Path:

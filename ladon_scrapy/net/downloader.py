@@ -59,9 +59,8 @@ class PacedDownloader(Downloader):
         self._stopped = False
         self.cut_others_short = False
         """Whether a stop has dropped another component's download, such as a media pipeline's."""
-        self._loop = (
-            asyncio.get_running_loop()
-        )  # kept, since before Python 3.12 this is a system call
+        # Kept, since before Python 3.12 asking for it is a system call.
+        self._loop = asyncio.get_running_loop()
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Any:
         if request.url == RECORDS_URL:
@@ -150,7 +149,7 @@ class PacedDownloader(Downloader):
         if self._crawl_delays or self.robots_delays:
             host.floor = max(self._floors[key], self._crawl_delay(host_of(request.url)))
         host.active.add(request)
-        self._tell(signals.request_reached_downloader, request)
+        internals.tell(self.crawler, signals.request_reached_downloader, request)
         try:
             if not pacer.try_turn(host, request):
                 await pacer.turn(host, request)
@@ -161,7 +160,7 @@ class PacedDownloader(Downloader):
             if (ticket := meta.get(TICKET)) is not None:
                 ticket.attempts = ticket.retries + 1
             response = await (self._download_secretly if WIRE_URL in meta else self._send)(request)
-            self._tell(signals.response_downloaded, request, response=response)
+            internals.tell(self.crawler, signals.response_downloaded, request, response=response)
             return response
         finally:
             meta.pop(DEPARTURE, None)
@@ -169,7 +168,7 @@ class PacedDownloader(Downloader):
             pacer.leave(host, request)
             if self.fleet is not None:
                 self.fleet.leave(host, request)
-            self._tell(signals.request_left_downloader, request)
+            internals.tell(self.crawler, signals.request_left_downloader, request)
 
     def _send(self, request: Request) -> Awaitable[Response]:
         """Scrapy's dispatch parses the URL. For our own handler, in the plain case, it need not."""
@@ -181,10 +180,6 @@ class PacedDownloader(Downloader):
         ):
             return handler.download_request(request)
         return self.handlers.download_request_async(request)
-
-    def _tell(self, signal: object, request: Request, **more: object) -> None:
-        if internals.is_heard(self.crawler, signal):
-            self.signals.send_catch_log(signal, request=request, spider=self.crawler.spider, **more)
 
     def _departed(self, host: Host, request: Request) -> None:
         self.pacer.departed(host, request)

@@ -153,8 +153,7 @@ class Exchange:
         internals.put_raw_headers(self._headers, internals.grouped(lines))
         if path := meta.get("body_file"):
             self.file = open(path, "wb")  # noqa: SIM115
-        if internals.is_heard(self._handler.crawler, signals.headers_received):
-            self._signal(signals.headers_received, headers=self._headers, body_length=length)
+        self._signal(signals.headers_received, headers=self._headers, body_length=length)
         if length and self.request.method != "HEAD":
             self._check_size(length)
 
@@ -165,8 +164,7 @@ class Exchange:
             self._chunks.append(chunk)
         else:
             self.file.write(chunk)
-        if internals.is_heard(self._handler.crawler, signals.bytes_received):
-            self._signal(signals.bytes_received, data=chunk)
+        self._signal(signals.bytes_received, data=chunk)
 
     def response(self, *flags: str) -> Response:
         url, headers, meta = self.request.url, self._headers, self.request.meta
@@ -191,10 +189,7 @@ class Exchange:
             raise too_large(self._maxsize, self.file is not None)
 
     def _signal(self, signal: object, **facts: Any) -> None:
-        crawler = self._handler.crawler
-        for _, result in crawler.signals.send_catch_log(
-            signal, request=self.request, spider=crawler.spider, **facts
-        ):
+        for _, result in internals.tell(self._handler.crawler, signal, self.request, **facts):
             if isinstance(stop := getattr(result, "value", None), StopDownload):
                 raise stop
 

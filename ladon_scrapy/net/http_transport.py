@@ -7,6 +7,7 @@ from time import monotonic
 from scrapy import Request
 from scrapy.settings import BaseSettings
 
+from ladon_scrapy import internals
 from ladon_scrapy.net.connection import Connection
 from ladon_scrapy.net.dialer import Dialer, Route
 from ladon_scrapy.net.handler import Exchange
@@ -138,7 +139,7 @@ class _Watch:
 def _message(request: Request, target: str, authority: str, extra: bytes) -> bytes:
     host: bytes = authority.encode()
     lines = [f"{request.method} {target} HTTP/1.1".encode(), b""]
-    for name, values in dict.items(request.headers):
+    for name, values in internals.raw_headers(request.headers).items():
         if (lower := name.lower()) == b"host":
             host = values[-1]
         elif lower not in _OURS:

@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 
 from scrapy import exceptions
 from scrapy.http import Response
+from scrapy.settings import BaseSettings
 
 from ladon.networking.errors import HttpClientError, RequestTimeoutError, TransientNetworkError
 from ladon.networking.urls import redact
@@ -38,6 +39,10 @@ def client_error(error: BaseException, url: str, secret_url: str | None = None) 
     if isinstance(error, exceptions.IgnoreRequest):
         return HttpClientError(f"a middleware dropped the request: {text} ({url})")
     return HttpClientError(f"{type(error).__name__}: {text} ({url})")
+
+
+def retried_statuses(settings: BaseSettings) -> frozenset[int]:
+    return frozenset(map(int, settings.getlist("RETRY_HTTP_CODES")))
 
 
 def retry_after(response: Response) -> float | None:
