@@ -18,7 +18,7 @@ OUT = "out.jsonl"
 THROTTLE = flags(
     AUTOTHROTTLE_ENABLED=1, AUTOTHROTTLE_START_DELAY=0.1, AUTOTHROTTLE_TARGET_CONCURRENCY=4
 )
-_HANDLER = "ladon_scrapy.net.handler.HttpHandler"
+_HANDLER = "ladon_scrapy.http11.handler.HttpHandler"
 TUNED = flags(
     BENCH_TUNED=1,
     ASYNCIO_EVENT_LOOP="uvloop.Loop",

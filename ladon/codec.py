@@ -24,8 +24,8 @@ from uuid import UUID
 
 import orjson
 
+from ladon.base.shapes import field_names, fields_of, is_pydantic
 from ladon.plugins.models import Ref
-from ladon.shapes import field_names, fields_of, is_pydantic
 
 MAX_DEPTH = 60
 

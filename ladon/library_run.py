@@ -6,23 +6,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+from ladon.engine.checkpoints import CheckpointStore
+from ladon.engine.drivers import Driver, LoopDriver, ThreadDriver
+from ladon.engine.frontier import Limits, Traversal
+from ladon.engine.listener import CrawlListener, Undelivered, error_type
+from ladon.engine.nodes import Failure, Leaf, Root
+from ladon.engine.outcome import Outcome
+from ladon.engine.stages import Caller, Stages, WrongTypeError, is_async
 from ladon.networking.calls import AsyncCalls, SyncCalls
 from ladon.plan import CrawlPlan
 from ladon.plugins.models import Expansion
 from ladon.results import PluginRunResult, RunConfig, RunResult
-from ladon.traversal.drivers import Driver, LoopDriver, ThreadDriver
-from ladon.traversal.memory import Memory
-from ladon.traversal.outcome import Outcome
-from ladon.traversal.outlet import Outlet, Undelivered, error_type
-from ladon.traversal.stages import Caller, Stages, WrongTypeError, is_async
-from ladon.traversal.tree import Failure, Leaf, Root
-from ladon.traversal.walk import Limits, Traversal
 
 if TYPE_CHECKING:
     from ladon.jobs.job import Job
 
 
-class LibraryRun(Outlet):
+class LibraryRun(CrawlListener):
     def __init__(
         self,
         plugin: Any,
@@ -76,7 +76,9 @@ class LibraryRun(Outlet):
         self._callback = None if callback is None else caller.callback(callback, name)
         limits = Limits(width, width, 4 * width, leaves_per_root=self._config.leaf_limit)
         job = self._open_job()
-        self._traversal = Traversal(stages, limits, self, job.journal if job else Memory(), driver)
+        self._traversal = Traversal(
+            stages, limits, self, job.journal if job else CheckpointStore(), driver
+        )
         try:
             yield
             if self._traversal.fatal is not None:

@@ -14,15 +14,16 @@ import orjson
 from typing_extensions import TypeVar
 
 from ladon import codec
-from ladon.files import atomic_write
+from ladon.base.errors import ExplainedError
+from ladon.base.files import atomic_write
+from ladon.base.text import redact
 from ladon.networking.config import is_count, require
-from ladon.networking.urls import redact
 
 LeafRefT_co = TypeVar("LeafRefT_co", covariant=True, default=Any)
 VERSION = 1
 
 
-class PlanError(ValueError):
+class PlanError(ExplainedError, ValueError):
     """A plan cannot be written or read."""
 
 

@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass, field
 
+from ladon.engine.nodes import Failure
 from ladon.networking.config import is_count, require
-from ladon.traversal.tree import Failure
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ladon.engine.nodes import Failure
 from ladon.library_run import LibraryRun
 from ladon.networking.protocols import SyncHttpClientProtocol
 from ladon.plan import CrawlPlan
 from ladon.plugins.protocol import CrawlPlugin
 from ladon.results import PluginRunResult, RunConfig, RunResult
-from ladon.traversal.tree import Failure
 
 __all__ = [
     "CrawlPlan",

@@ -4,7 +4,7 @@ import os
 from pathlib import Path, PureWindowsPath
 from typing import Protocol, runtime_checkable
 
-from ladon.files import atomic_write
+from ladon.base.files import atomic_write
 
 
 class StorageError(Exception):

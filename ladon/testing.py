@@ -17,9 +17,9 @@ from ladon.networking.config import HttpClientConfig
 from ladon.networking.download import Download
 from ladon.networking.errors import HttpClientError
 from ladon.networking.policy import HostControls, Policy
+from ladon.networking.tracker import result_meta, tracked
 from ladon.networking.types import ResponseHeaders, Result
 from ladon.networking.urls import with_query
-from ladon.networking.witness import result_meta, witnessed
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class _Cannery(HostControls):
         meta: dict[str, Any] = {"method": call.method, "url": url, "attempts": 1, "elapsed_s": 0.0}
         meta = call.with_context(meta)
         if isinstance(found, Exception):
-            return witnessed(Result(None, found, meta | {"final_error": type(found).__name__}))
+            return tracked(Result(None, found, meta | {"final_error": type(found).__name__}))
         canned = found if isinstance(found, Canned) else Canned(found)
         body, content_type = _encoded(canned.body)
         given = {name.title(): value for name, value in canned.headers.items()}
@@ -63,7 +63,7 @@ class _Cannery(HostControls):
             with tempfile.NamedTemporaryFile(prefix="ladon-", delete=False) as file:
                 file.write(body)
             value = Download(Path(file.name), meta)
-        return witnessed(Result(value, None, meta))
+        return tracked(Result(value, None, meta))
 
 
 def _key(url: str) -> object:

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 from ladon_scrapy.addon import Addon
 
 if TYPE_CHECKING:
-    from ladon_scrapy.parts.page import Page
-    from ladon_scrapy.parts.sitemap import AsyncSitemapSource, SitemapSource
-    from ladon_scrapy.spider import LadonSpider
+    from ladon_scrapy.parsing.page import Page
+    from ladon_scrapy.parsing.sitemap import AsyncSitemapSource, SitemapSource
+    from ladon_scrapy.spider.spider import LadonSpider
 
 __all__ = ["Addon", "AsyncSitemapSource", "LadonSpider", "Page", "SitemapSource"]
 
 _HOMES = {
-    "AsyncSitemapSource": "parts.sitemap",
-    "LadonSpider": "spider",
-    "Page": "parts.page",
-    "SitemapSource": "parts.sitemap",
+    "AsyncSitemapSource": "parsing.sitemap",
+    "LadonSpider": "spider.spider",
+    "Page": "parsing.page",
+    "SitemapSource": "parsing.sitemap",
 }
 
 

@@ -19,4 +19,4 @@ class Addon:
 
     @classmethod
     def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:
-        settings.add_to_list("SPIDER_MODULES", "ladon_scrapy.spider")
+        settings.add_to_list("SPIDER_MODULES", "ladon_scrapy.spider.spider")

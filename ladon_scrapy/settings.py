@@ -7,7 +7,7 @@ import sys
 
 BOT_NAME = "ladon"
 ADDONS = {"ladon_scrapy.Addon": 0}
-SPIDER_MODULES = ["ladon_scrapy.spider"]
+SPIDER_MODULES = ["ladon_scrapy.spider.spider"]
 FEED_EXPORTERS = {"parquet": "ladon_scrapy.feeds.parquet.ParquetExporter"}
 LOG_LEVEL = "INFO"
 LOG_VERSIONS: list[str] = []

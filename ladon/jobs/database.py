@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from ladon.base.errors import ExplainedError
+from ladon.base.files import publish
+from ladon.base.text import redact
 from ladon.codec import CodecError
-from ladon.files import publish
-from ladon.networking.urls import redact
 
 FILE_NAME = "journal.sqlite"
 LOCK_NAME = "lock"
@@ -18,7 +19,7 @@ _APPLICATION_ID = 0x4C61646A
 _CHECKED_BYTES = 64 * 1024**2  # a larger file would delay each resume; its damage shows when read
 
 
-class JobError(Exception):
+class JobError(ExplainedError):
     """The job cannot be used. Its folder is as it was at the last commit."""
 
 

@@ -13,12 +13,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ladon import codec
+from ladon.base.text import redact
+from ladon.engine.nodes import Counts
 from ladon.jobs import database, queries
 from ladon.jobs.batches import Batches
 from ladon.jobs.database import JobError, State
 from ladon.jobs.journal import Journal
-from ladon.networking.urls import redact
-from ladon.traversal.tree import Tally
 
 
 def identity(
@@ -150,7 +150,7 @@ class Job:
             query = "SELECT seq, item FROM records WHERE seq > ? ORDER BY seq LIMIT ?"
             return [(seq, codec.loads(item)) for seq, item in db.execute(query, (after, limit))]
 
-    def tally(self) -> Tally:
+    def tally(self) -> Counts:
         with self._batches.use(writing=False) as db:
             return queries.tally(db)
 

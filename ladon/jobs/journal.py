@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ladon import codec
+from ladon.base.text import redact
+from ladon.engine.checkpoints import CheckpointStore
+from ladon.engine.listener import RelayedError, error_type, format_traceback, is_expected
+from ladon.engine.nodes import Branch, Failure, Leaf
 from ladon.jobs.batches import Batches
 from ladon.jobs.database import JobError, State, storable
 from ladon.jobs.matching import match
-from ladon.networking.urls import host_of, redact
-from ladon.networking.witness import Witness
+from ladon.networking.tracker import ResponseTracker
+from ladon.networking.urls import host_of
 from ladon.plugins.models import Expansion
-from ladon.traversal.memory import Memory
-from ladon.traversal.outlet import RelayedError, error_type, format_traceback, is_expected
-from ladon.traversal.tree import Branch, Failure, Leaf
 
 _PAGE = 2000
 _FIRST = "parent = ? AND position >= 0 AND position < ?"
@@ -33,7 +34,7 @@ class _Unread(Sequence[object]):
         raise TypeError("stored leaves are read through Journal.to_do")
 
 
-class Journal(Memory):
+class Journal(CheckpointStore):
     def __init__(self, batches: Batches, generation: int, *, list_failures: bool) -> None:
         self._batches = batches
         self._generation = generation
@@ -61,7 +62,9 @@ class Journal(Memory):
             refs = [codec.loads(ref) for _, ref in db.execute(query, (node, count))]
             return Expansion(codec.loads(record), refs)
 
-    def expanded(self, node: int, expansion: Expansion, leaves: bool, seen: Witness) -> None:
+    def expanded(
+        self, node: int, expansion: Expansion, leaves: bool, seen: ResponseTracker
+    ) -> None:
         texts = [self._text(expansion.record, "record")]
         texts += (self._text(ref, "ref") for ref in expansion.child_refs)
         record, *refs = stored = list(map(redact, texts))
@@ -165,13 +168,13 @@ class Journal(Memory):
             start = page[-1].index - first + 1 if len(page) == _PAGE else count
             yield from page
 
-    def saved(self, leaf: int | None, items: Sequence[object], seen: Witness) -> None:
+    def saved(self, leaf: int | None, items: Sequence[object], seen: ResponseTracker) -> None:
         texts = [self._encoded(item) for item in items]
         with self._batches.lock:
             self._count(seen)
             self._batches.settle(leaf, texts, time.time())
 
-    def failed(self, node: int, failure: Failure, seen: Witness) -> None:
+    def failed(self, node: int, failure: Failure, seen: ResponseTracker) -> None:
         error = failure.exception
         _, status, attempts = seen.calls[-1] if seen.calls else ("", None, 0)
         texts = map(storable, (error_type(error), str(error), format_traceback(error)))
@@ -183,7 +186,7 @@ class Journal(Memory):
             )
             self._count(seen)
 
-    def _count(self, seen: Witness) -> None:
+    def _count(self, seen: ResponseTracker) -> None:
         for url, status, _ in seen.calls:
             self._batches.responses[host_of(url), status or 0] += 1
 

@@ -4,8 +4,8 @@ import json
 import sqlite3
 from typing import Any
 
+from ladon.engine.nodes import Counts
 from ladon.jobs.database import State
-from ladon.traversal.tree import Tally
 
 
 def fact(db: sqlite3.Connection, name: str) -> Any:
@@ -13,7 +13,7 @@ def fact(db: sqlite3.Connection, name: str) -> Any:
     return row and json.loads(row[0])
 
 
-def tally(db: sqlite3.Connection) -> Tally:
+def tally(db: sqlite3.Connection) -> Counts:
     """The whole job's counts. A saved leaf that is gone from the site is still saved."""
     counted = (
         f"leaf AND state = {State.DONE:d}",
@@ -25,7 +25,7 @@ def tally(db: sqlite3.Connection) -> Tally:
     sums = ", ".join(f"count(*) FILTER (WHERE {condition})" for condition in counted)
     saved, failed, dropped, pending, branches = db.execute(f"SELECT {sums} FROM nodes").fetchone()
     (unconsumed,) = db.execute("SELECT count(*) FROM failures WHERE stage = 'consume'").fetchone()
-    return Tally(saved + failed + dropped + pending, saved, failed, dropped, unconsumed, branches)
+    return Counts(saved + failed + dropped + pending, saved, failed, dropped, unconsumed, branches)
 
 
 def changes(db: sqlite3.Connection) -> tuple[int, int]:

@@ -10,9 +10,9 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from ladon import codec
+from ladon.engine.nodes import Counts
 from ladon.jobs import database, queries
 from ladon.plugins.models import url_of
-from ladon.traversal.tree import Tally
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class JobReader:
         with database.explained(self.folder):
             yield from self._db.execute(query, params)
 
-    def tally(self) -> Tally:
+    def tally(self) -> Counts:
         with database.explained(self.folder):
             return queries.tally(self._db)
 

@@ -9,8 +9,8 @@ from typing import Any, Self
 from ladon.networking.calls import AsyncCalls, Call
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.embedding import EmbeddingClient
+from ladon.networking.tracker import tracked
 from ladon.networking.types import Result
-from ladon.networking.witness import witnessed
 
 Engines = dict[asyncio.AbstractEventLoop, Any]
 
@@ -33,7 +33,7 @@ class AsyncHttpClient(EmbeddingClient, AsyncCalls):
                 del self._engines[ended]
             engine = self._engines[loop] = self._embedded.Engine(self._policy, self._settings)
         result: Result[Any] = await engine.fetch(call)
-        return witnessed(result)
+        return tracked(result)
 
     async def aclose(self) -> None:
         """Stop the engine, and cancel the calls under way."""

@@ -26,6 +26,12 @@ class Call:
     data: Any = None
     json: Any = None
 
+    idempotent: bool = False
+
+    @property
+    def may_retry(self) -> bool:
+        return self.idempotent or self.method not in ("POST", "PATCH")
+
     def __post_init__(self) -> None:
         if self.timeout is not None and not self.timeout > 0:
             raise ValueError(f"timeout must be above 0, got {self.timeout!r}")

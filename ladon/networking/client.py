@@ -3,15 +3,16 @@
 import threading
 import weakref
 from collections.abc import Mapping
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from typing import Any, Self
+
+from greenlet import getcurrent
 
 from ladon.networking.calls import Call, SyncCalls
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.embedding import EmbeddingClient
+from ladon.networking.tracker import tracked
 from ladon.networking.types import Result
-from ladon.networking.witness import witnessed
-from ladon.traversal.fibers import current_fiber
 
 
 class HttpClient(EmbeddingClient, SyncCalls):
@@ -32,16 +33,14 @@ class HttpClient(EmbeddingClient, SyncCalls):
                 self._stop = weakref.finalize(self, self._thread.close)
             future = self._thread.submit(call)
         try:
-            fiber = current_fiber()
-            result: Result[Any] = (
-                fiber.wait(fiber.driver.wait(future)) if fiber else future.result()
-            )
+            # A greenlet of the engine's has a way to wait that lets its other calls run.
+            result: Result[Any] = getattr(getcurrent(), "result_of", Future.result)(future)
         except CancelledError:
             raise RuntimeError("this HttpClient was closed during the call") from None
         except BaseException:
             future.cancel()
             raise
-        return witnessed(result)
+        return tracked(result)
 
     def close(self) -> None:
         """Stop the engine, and with it the calls under way."""

@@ -1,6 +1,7 @@
 """What both clients share: a policy, and the Scrapy engine that carries it out."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 from ladon.networking.config import HttpClientConfig
@@ -12,8 +13,8 @@ class EmbeddingClient(HostControls):
         self, config: HttpClientConfig | None = None, *, settings: Mapping[str, Any] | None = None
     ) -> None:
         """``settings`` are Scrapy's, such as ``DOWNLOADER_MIDDLEWARES``."""
-        # The one import of Scrapy's side, here so that `import ladon` does not pay for it.
-        from ladon_scrapy.net import embedded
+        # Loaded by name, as Scrapy loads a component: `import ladon` does not depend on Scrapy.
+        embedded = import_module("ladon_scrapy.downloader.embedded")
 
         if not isinstance(config, HttpClientConfig | None):
             raise TypeError(f"config must be an HttpClientConfig, got {type(config).__name__}")

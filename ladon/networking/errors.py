@@ -4,6 +4,7 @@
 
     HttpClientError            also a bad URL, header or certificate, and a body over its limit
       CircuitOpenError
+        HostDownError
       RobotsBlockedError
       RequestTimeoutError
       TransientNetworkError
@@ -24,6 +25,10 @@ class CircuitOpenError(HttpClientError):
 
     def __str__(self) -> str:
         return f"circuit open for {self.host}: {self.args[1]}"
+
+
+class HostDownError(CircuitOpenError):
+    """The host has stayed down, so the call was never sent. Its leaf is pending, not failed."""
 
 
 class RobotsBlockedError(HttpClientError):

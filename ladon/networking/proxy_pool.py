@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Protocol, runtime_checkable
 
-from ladon.networking.urls import redact
+from ladon.base.text import redact
 
 _SCHEMES = ("http", "https", "socks4", "socks4h", "socks5", "socks5h")
 

@@ -1,4 +1,4 @@
-"""A URL's host, its query, and how it is shown."""
+"""A URL's host and its query."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,6 @@ from typing import Any
 from urllib.parse import urlencode
 
 _AUTHORITY = re.compile(r"(?:([a-zA-Z][a-zA-Z0-9+.-]*)://)?(?:[^/?#]*@)?([^/?#]*)")
-_PASSWORD = re.compile(r"""(://[^/?#\s:"']*):[^/?#\s"]+@""")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
@@ -23,11 +22,6 @@ def host_of(url: str) -> str:
 def without_port(host: str) -> str:
     name, colon, port = host.rpartition(":")
     return name if colon and port.isdigit() else host
-
-
-def redact(text: str) -> str:
-    """The text with the password of every URL in it replaced by stars."""
-    return _PASSWORD.sub(r"\1:***@", text) if "@" in text else text
 
 
 def with_query(url: str, params: Any) -> str:

@@ -9,14 +9,14 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from ladon.base.coroutines import finish_now
+from ladon.base.text import redact
 from ladon.networking.errors import HttpClientError
-from ladon.networking.urls import redact
-from ladon.networking.witness import WITNESS, Witness
+from ladon.networking.tracker import TRACKER, ResponseTracker
 from ladon.observability import DecisionEvent, DecisionTracker, NullDecisionTracker
 from ladon.plugins.errors import LeafUnavailableError
 from ladon.plugins.models import url_of
 from ladon.plugins.verdict import FetchPredicate, Predicate, Ruling, Verdict, checked, combine
-from ladon.traversal.drivers import finish_now
 
 __all__ = ["AsyncMultiSourceSink", "FetchPredicate", "MultiSourceSink", "Verdict"]
 
@@ -108,13 +108,13 @@ class _Resolver:
 
     async def __fetch(self, source: Any, ref: Any, client: Any) -> Any:
         """A source that took an error page for data has failed, like a stage that does."""
-        outer = WITNESS.get()
-        WITNESS.set(seen := Witness())
+        outer = TRACKER.get()
+        TRACKER.set(seen := ResponseTracker())
         try:
             data = self._fetch_from_source(source, ref, client)
             data = await data if inspect.isawaitable(data) else data
         finally:
-            WITNESS.set(outer)
+            TRACKER.set(outer)
             if outer is not None:
                 outer.calls += seen.calls
                 outer.got_data |= seen.got_data

@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
-        from ladon_scrapy.explain import describe
+        from ladon.engine.listener import describe
 
         print(f"ladon: {describe(error)}", file=sys.stderr)
         return 1

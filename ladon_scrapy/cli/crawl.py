@@ -10,12 +10,12 @@ from scrapy.settings import SETTINGS_PRIORITIES, Settings
 from scrapy.utils.conf import closest_scrapy_cfg, feed_process_params_from_cli
 from scrapy.utils.project import get_project_settings
 
-from ladon.traversal.outcome import Outcome
+from ladon.base.errors import UsageError
+from ladon.engine.outcome import Outcome
 from ladon_scrapy.addon import Addon
-from ladon_scrapy.crawl.arguments import NAMES
-from ladon_scrapy.crawl.summary import Summary
-from ladon_scrapy.explain import UsageError
-from ladon_scrapy.spider import LadonSpider
+from ladon_scrapy.spider.arguments import NAMES
+from ladon_scrapy.spider.spider import LadonSpider
+from ladon_scrapy.spider.summary import Summary
 
 _EXIT_CODES: dict[Outcome | None, int] = {
     Outcome.FINISHED: 0,

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from scrapy.utils.misc import load_object
 
-from ladon.files import atomic_write
+from ladon.base.errors import FeedError, UsageError
+from ladon.base.files import atomic_write
 from ladon.jobs.reader import JobReader
-from ladon_scrapy.defaults import EXPORTERS
-from ladon_scrapy.explain import FeedError, UsageError
+from ladon_scrapy.feeds.formats import EXPORTERS
 from ladon_scrapy.feeds.plain import as_item
 
 

@@ -5,9 +5,9 @@ import threading
 from argparse import Namespace
 from importlib.metadata import PackageNotFoundError, version
 
+from ladon.base.errors import UsageError
+from ladon.base.extras import EXTRAS
 from ladon.version import __version__
-from ladon_scrapy.explain import UsageError
-from ladon_scrapy.extras import EXTRAS
 
 
 def info(options: Namespace) -> int:

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from string import Template
 
-from ladon_scrapy.explain import UsageError
+from ladon.base.errors import UsageError
 
 # template: where it goes
 _FILES = {

@@ -10,11 +10,11 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from ladon.files import atomic_write
+from ladon.base.errors import FeedError
+from ladon.base.files import atomic_write
+from ladon.base.text import printable
 from ladon.jobs.causes import by_cause
 from ladon.jobs.reader import JobReader
-from ladon.text import printable
-from ladon_scrapy.explain import FeedError
 
 _MOST_ROWS = 100
 _BARS = 60

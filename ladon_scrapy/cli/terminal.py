@@ -1,6 +1,6 @@
 """Scraped text on a terminal."""
 
-from ladon.text import printable
+from ladon.base.text import printable
 
 
 def show(*lines: str) -> None:

@@ -10,23 +10,23 @@ from typing import Any
 
 from scrapy.settings import Settings
 
+from ladon.base.errors import UsageError
+from ladon.engine.drivers import LoopDriver
+from ladon.engine.listener import format_traceback
+from ladon.engine.loading import typed_refs
+from ladon.engine.stages import Caller, Stages
 from ladon.networking.calls import Call
+from ladon.networking.tracker import ResponseTracker
 from ladon.networking.types import Result
-from ladon.networking.witness import Witness
 from ladon.plan import parse_plan
 from ladon.plugins.errors import ChildListUnavailableError, LeafUnavailableError
-from ladon.traversal.drivers import LoopDriver
-from ladon.traversal.outlet import format_traceback
-from ladon.traversal.stages import Caller, Stages
-from ladon_scrapy import defaults
 from ladon_scrapy.cli.crawl import command_settings
 from ladon_scrapy.cli.terminal import show
-from ladon_scrapy.client_settings import json_object, spider_policy
-from ladon_scrapy.crawl.loading import typed_refs
-from ladon_scrapy.crawl.setup import construct
-from ladon_scrapy.crawl.stage_client import StageClient
-from ladon_scrapy.explain import UsageError
-from ladon_scrapy.net.embedded import Engine, without_outputs
+from ladon_scrapy.downloader import defaults
+from ladon_scrapy.downloader.client_settings import json_object, spider_policy
+from ladon_scrapy.downloader.embedded import Engine, without_outputs
+from ladon_scrapy.downloader.stage_client import StageClient
+from ladon_scrapy.spider.setup import construct
 
 _SHOWN = 5
 _NOTHING = object()
@@ -111,7 +111,7 @@ class _Trial:
 
     async def _attempt(self, call: Awaitable[Any], no_data: type[Exception]) -> Any:
         try:
-            return await Witness().watch(call, no_data)
+            return await ResponseTracker().watch(call, no_data)
         except Exception as error:
             self._say(format_traceback(error))
             raise _StageFailed from None

@@ -16,7 +16,7 @@ from xml.sax.saxutils import escape, quoteattr
 from itemadapter import ItemAdapter
 from scrapy.exporters import BaseItemExporter
 
-from ladon.shapes import field_names, fields_of
+from ladon.base.shapes import field_names, fields_of
 from ladon_scrapy.feeds.plain import json_bytes, plain
 
 

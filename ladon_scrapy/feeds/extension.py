@@ -13,17 +13,17 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.extensions.feedexport import FeedExporter, FeedSlot, ItemFilter
 
+from ladon.base.errors import FeedError
+from ladon.base.extras import require_extra
+from ladon.base.text import redact
 from ladon.jobs.database import JobError
 from ladon.jobs.job import Job
-from ladon.networking.urls import redact
-from ladon_scrapy.explain import FeedError
-from ladon_scrapy.extras import require_extra
 from ladon_scrapy.feeds.local import LocalFeed
 
 _PAGE = 500
 
 
-class Feeds(FeedExporter):
+class DurableFeedExporter(FeedExporter):
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(crawler)
@@ -153,13 +153,13 @@ class Feeds(FeedExporter):
         self.unwritten += slot.itemcount
 
 
-def feeds_of(crawler: Crawler) -> Feeds | None:
+def feeds_of(crawler: Crawler) -> DurableFeedExporter | None:
     """The crawler's feeds. Over one that is not valid, Scrapy switches them all off and goes on."""
-    feeds, settings = crawler.get_extension(Feeds), crawler.settings
+    feeds, settings = crawler.get_extension(DurableFeedExporter), crawler.settings
     if (
         feeds is None
         and settings.getdict("FEEDS")
-        and f"{__name__}.Feeds" in settings["EXTENSIONS_BASE"]
+        and f"{__name__}.DurableFeedExporter" in settings["EXTENSIONS_BASE"]
     ):
         raise FeedError("the feeds are not valid, for the reason logged above")
     return feeds

@@ -10,7 +10,7 @@ from typing import IO, Any
 from scrapy import Spider
 from scrapy.extensions.feedexport import FileFeedStorage
 
-from ladon.files import check_writable, publish
+from ladon.base.files import check_writable, publish
 from ladon.jobs.job import Job
 from ladon_scrapy.feeds.joins import Join, join_for
 

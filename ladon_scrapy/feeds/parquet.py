@@ -5,7 +5,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
-from ladon_scrapy.extras import require_extra
+from ladon.base.extras import require_extra
 from ladon_scrapy.feeds.exporters import Exporter, Spool
 from ladon_scrapy.feeds.plain import json_bytes, plain
 

@@ -19,8 +19,8 @@ from uuid import UUID
 import orjson
 from itemadapter import ItemAdapter
 
+from ladon.base.shapes import fields_of
 from ladon.codec import MAX_DEPTH, is_pydantic_url
-from ladon.shapes import fields_of
 
 _AS_TEXT = (str, Decimal, Fraction, UUID, PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
 _JSON_SCALARS = (str, int, bool, type(None))

@@ -16,12 +16,13 @@ from ladon.networking.errors import (
 from ladon.networking.policy import Policy
 from ladon.networking.types import Result
 from ladon.networking.urls import host_of
-from ladon_scrapy.net.ticket import TICKET, Refused, policy_of
+from ladon_scrapy.downloader.pending import CALL, policy_of
+from ladon_scrapy.http11.errors import Refused
 
 _ADMITTED = "ladon_admitted"
 
 
-class Breaker:
+class BreakerMiddleware:
     def __init__(self, policy: Policy, threshold: int) -> None:
         self._breakers = policy.breakers
         self._threshold = threshold
@@ -35,20 +36,20 @@ class Breaker:
         return cls(policy, threshold)
 
     def process_request(self, request: Request) -> None:
-        ticket, host = request.meta.get(TICKET), host_of(request.url)
+        pending, host = request.meta.get(CALL), host_of(request.url)
         admitted = request.meta.get(_ADMITTED)
-        if ticket is None or (admitted and admitted[0] == host):
+        if pending is None or (admitted and admitted[0] == host):
             return
         if admitted:  # redirected: the first host has done its part
-            self._breakers[admitted[0]].conclude(ticket, failed=False)
-            ticket.watchers.remove(admitted[1])
+            self._breakers[admitted[0]].conclude(pending, failed=False)
+            pending.watchers.remove(admitted[1])
         if host not in self._breakers:
             self._breakers[host] = CircuitBreaker(self._threshold, self._recovery)
         breaker = self._breakers[host]
-        if not breaker.admit(ticket):
+        if not breaker.admit(pending):
             raise Refused(CircuitOpenError(host))
-        ticket.watchers.append(lambda result: breaker.conclude(ticket, _failed(result)))
-        request.meta[_ADMITTED] = (host, ticket.watchers[-1])
+        pending.watchers.append(lambda result: breaker.conclude(pending, _failed(result)))
+        request.meta[_ADMITTED] = (host, pending.watchers[-1])
 
 
 def _failed(result: Result[Any] | None) -> bool | None:

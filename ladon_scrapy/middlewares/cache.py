@@ -10,7 +10,7 @@ from scrapy.settings import Settings
 from scrapy.statscollectors import StatsCollector
 
 from ladon.networking.urls import host_of
-from ladon_scrapy.net.ticket import WIRE_URL
+from ladon_scrapy.downloader.pending import WIRE_URL
 
 # These differ between two requests for the same thing. Any other header may be a credential.
 _NOT_IN_KEY = {
@@ -24,7 +24,7 @@ _NOT_IN_KEY = {
 }
 
 
-class Cache(HttpCacheMiddleware):
+class CacheMiddleware(HttpCacheMiddleware):
     def __init__(self, settings: Settings, stats: StatsCollector) -> None:
         super().__init__(settings, stats)
         self.policy = _SuccessesOnly(self.policy)

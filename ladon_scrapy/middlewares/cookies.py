@@ -11,11 +11,11 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
-from ladon_scrapy import internals
-from ladon_scrapy.net.ticket import OWN_COOKIE
+from ladon_scrapy.compat import internals
+from ladon_scrapy.downloader.pending import OWN_COOKIE
 
 
-class Cookies:
+class LazyCookiesMiddleware:
     """Calls the stock middleware from the first cookie on. It is slow to import and to run."""
 
     def __init__(self, crawler: Crawler) -> None:

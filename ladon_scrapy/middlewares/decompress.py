@@ -16,10 +16,10 @@ from scrapy.exceptions import DecompressionError, NotConfigured
 from scrapy.http import Response
 from zlib_ng import zlib_ng as zlib
 
-from ladon.files import atomic_write
-from ladon_scrapy import internals
-from ladon_scrapy.net.handler import response_class, too_large
-from ladon_scrapy.net.ticket import Refused
+from ladon.base.files import atomic_write
+from ladon_scrapy.compat import internals
+from ladon_scrapy.http11.errors import Refused, too_large
+from ladon_scrapy.http11.exchange import response_class
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -32,7 +32,7 @@ _MOST_CODINGS = 3
 _DAMAGE: Any = (zlib.error, brotli.error, zstd.ZstdError, EOFError)
 
 
-class Decompress:
+class DecompressionMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         self._maxsize = crawler.settings.getint("DOWNLOAD_MAXSIZE")
         self._stats = crawler.stats

@@ -7,13 +7,14 @@ from urllib.parse import parse_qsl, urlsplit
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.httpauth import HttpAuthMiddleware
 from scrapy.exceptions import NotConfigured
 from scrapy.http import Headers, Response
 from w3lib.http import basic_auth_header
 
 from ladon.networking.urls import with_query
-from ladon_scrapy import internals
-from ladon_scrapy.net.ticket import FOREIGN, TICKET, WIRE_URL, policy_of
+from ladon_scrapy.compat import internals
+from ladon_scrapy.downloader.pending import CALL, FOREIGN, WIRE_URL, policy_of
 
 if TYPE_CHECKING:
     from requests import PreparedRequest
@@ -26,7 +27,7 @@ _SIGNED = "ladon_signed_headers"
 _ANSWER = "ladon_answers_challenge"
 
 
-class Identity:
+class IdentityMiddleware:
     """In the place of ``DefaultHeadersMiddleware``, which would put a key back after a redirect."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -46,15 +47,15 @@ class Identity:
 
     def process_request(self, request: Request) -> None:
         meta, headers = request.meta, request.headers
-        ticket = meta.get(TICKET)
-        # A request with no ticket is another component's, such as a media pipeline's.
-        defaults = self._public if FOREIGN in meta else self._own if ticket else self._project
+        pending = meta.get(CALL)
+        # A request with no pending is another component's, such as a media pipeline's.
+        defaults = self._public if FOREIGN in meta else self._own if pending else self._project
         if headers:
             defaults = {name: values for name, values in defaults.items() if name not in headers}
         internals.put_raw_headers(headers, {name: values[:] for name, values in defaults.items()})
-        if ticket is None:
+        if pending is None:
             return
-        if pair := ticket.credentials or (None if FOREIGN in meta else self._pair):
+        if pair := pending.credentials or (None if FOREIGN in meta else self._pair):
             headers.setdefault(b"Authorization", _basic(*pair))
         if self._params and FOREIGN not in meta and _ANSWER not in meta:
             given = dict(parse_qsl(urlsplit(request.url).query, keep_blank_values=True))
@@ -68,7 +69,7 @@ def _basic(user: str, password: str) -> bytes:
     return basic_auth_header(user, password, "latin-1" if fits else "utf-8")
 
 
-class AuthObject:
+class AuthObjectMiddleware:
     """Runs a ``requests`` auth object, and sends its answer to a challenge such as digest's."""
 
     def __init__(self, auth: Callable[[Any], Any]) -> None:
@@ -83,7 +84,7 @@ class AuthObject:
 
     def process_request(self, request: Request) -> None:
         meta = request.meta
-        if TICKET in meta and FOREIGN not in meta and _ANSWER not in meta:
+        if CALL in meta and FOREIGN not in meta and _ANSWER not in meta:
             for name in meta.pop(_SIGNED, ()):  # an earlier attempt's signature
                 request.headers.pop(name, None)
             self._copy(self._sign(request), request)
@@ -139,3 +140,24 @@ class AuthObject:
         for hook in challenge.request.hooks["response"]:
             hook(challenge)
         return sent[-1] if sent else None
+
+
+class BasicAuthMiddleware(HttpAuthMiddleware):
+    everywhere = configured = False
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        middleware, settings = super().from_crawler(crawler), crawler.settings
+        by_spider = hasattr(crawler.spider, "http_user")
+        middleware.configured = bool(
+            by_spider or settings["HTTPAUTH_USER"] or settings["HTTPAUTH_PASS"]
+        )
+        middleware.everywhere = not (by_spider or settings["HTTPAUTH_DOMAIN"])
+        return middleware
+
+    def process_request(self, request: Request) -> None:  # type: ignore[override]
+        meta = request.meta
+        # Credentials for no domain in particular are still not for one that a redirect chose.
+        by_settings = self.configured and not (self.everywhere and FOREIGN in meta)
+        if by_settings or "http_user" in meta or "http_pass" in meta:
+            super().process_request(request)

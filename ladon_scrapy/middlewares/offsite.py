@@ -8,10 +8,10 @@ from scrapy.exceptions import NotConfigured
 from scrapy.utils.url import url_is_from_any_domain
 
 from ladon.networking.urls import host_of, without_port
-from ladon_scrapy.net.ticket import Refused
+from ladon_scrapy.http11.errors import Refused
 
 
-class Offsite:
+class OffsiteMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
 

@@ -3,7 +3,7 @@
 import logging
 from time import monotonic
 
-from ladon_scrapy.net.pacing import Host
+from ladon_scrapy.downloader.pacing import Slot
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ class Outage:
     it gets one call in a while, and the others fail unsent.
     """
 
-    def __init__(self, name: str, host: Host, patience: float) -> None:
+    def __init__(self, name: str, host: Slot, patience: float) -> None:
         self._name, self._host, self._patience = name, host, patience
         self._first_failures = self._late_failures = 0
         self._down_since: float | None = None

@@ -11,14 +11,14 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
 from ladon.networking.urls import host_of, without_port
-from ladon_scrapy import internals
-from ladon_scrapy.net.results import NETWORK_ERRORS, retried_statuses
-from ladon_scrapy.net.ticket import policy_of
+from ladon_scrapy.compat import internals
+from ladon_scrapy.downloader.pending import policy_of
+from ladon_scrapy.downloader.results import NETWORK_ERRORS, retried_statuses
 
 _CHOICE = "ladon_proxy"
 
 
-class Proxy(HttpProxyMiddleware):
+class ProxyMiddleware(HttpProxyMiddleware):
     """Leaves a ``proxy`` that the call or another middleware has put in the meta."""
 
     def __init__(self, crawler: Crawler) -> None:

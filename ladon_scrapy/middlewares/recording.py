@@ -12,10 +12,10 @@ from scrapy.http import Headers, Response
 from scrapy.http.response.body_file import BodyFileResponse
 from scrapy.settings import Settings
 
+from ladon_scrapy.downloader.recording_file import open_recording
+from ladon_scrapy.http11.errors import Refused
+from ladon_scrapy.http11.exchange import response_class
 from ladon_scrapy.middlewares.redirect import without_secrets
-from ladon_scrapy.net.handler import response_class
-from ladon_scrapy.net.ticket import Refused
-from ladon_scrapy.recording_file import open_recording
 
 # What a parser may need. Any other header may be a cookie, a token or an echo of a key.
 _KEPT_HEADERS = {
@@ -35,7 +35,7 @@ _KEPT_HEADERS = {
 _PIECE = 4 * 1024**2
 
 
-class Recording(HttpCacheMiddleware):
+class RecordingMiddleware(HttpCacheMiddleware):
     """With ``LADON_RECORD`` every request goes out, and with ``LADON_REPLAY`` none does."""
 
     def __init__(self, crawler: Crawler) -> None:

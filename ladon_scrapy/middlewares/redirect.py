@@ -12,16 +12,17 @@ from w3lib.url import safe_url_string
 
 from ladon.networking.errors import HttpClientError
 from ladon.networking.urls import host_of
+from ladon_scrapy.downloader.pending import CALL, FOREIGN, OWN_COOKIE, WIRE_URL
+from ladon_scrapy.downloader.urls import wire_form
+from ladon_scrapy.http11.errors import Refused
 from ladon_scrapy.middlewares.identity import PUBLIC_HEADERS
-from ladon_scrapy.net.requests import wire_form
-from ladon_scrapy.net.ticket import FOREIGN, OWN_COOKIE, TICKET, WIRE_URL, Refused
 
 _QUERY = re.compile(r"\?([^#>\s]*)")
 
 
-class Redirect(RedirectMiddleware):
+class SafeRedirectMiddleware(RedirectMiddleware):
     @classmethod
-    def from_crawler(cls, crawler: Any) -> "Redirect":
+    def from_crawler(cls, crawler: Any) -> "SafeRedirectMiddleware":
         # The stock one also warns when the Referer middleware is off, as it is here on purpose.
         middleware = cls(crawler.settings)
         middleware.crawler = crawler
@@ -55,8 +56,8 @@ class Redirect(RedirectMiddleware):
                 if name.lower() not in PUBLIC_HEADERS and name.lower() != b"proxy-authorization":
                     del moved.headers[name]
             moved.meta.update({FOREIGN: True, OWN_COOKIE: None})
-        if (ticket := moved.meta.get(TICKET)) and (credentials or FOREIGN in moved.meta):
-            ticket.credentials = credentials
+        if (pending := moved.meta.get(CALL)) and (credentials or FOREIGN in moved.meta):
+            pending.credentials = credentials
         return moved
 
 

@@ -13,16 +13,17 @@ from scrapy.utils.misc import load_object
 
 from ladon.networking.errors import CircuitOpenError
 from ladon.networking.urls import host_of
+from ladon_scrapy.downloader.paced import paced
+from ladon_scrapy.downloader.pacing import Slot
+from ladon_scrapy.downloader.pending import CALL, policy_of
+from ladon_scrapy.downloader.results import NETWORK_ERRORS, retried_statuses, retry_after
+from ladon_scrapy.http11.errors import Refused
 from ladon_scrapy.middlewares.outage import Outage
-from ladon_scrapy.net.downloader import paced
-from ladon_scrapy.net.pacing import Host
-from ladon_scrapy.net.results import NETWORK_ERRORS, retried_statuses, retry_after
-from ladon_scrapy.net.ticket import TICKET, Refused, policy_of
 
 _FORGIVEN = "ladon_forgiven_attempts"
 
 
-class Retry:
+class BackoffRetryMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
         self._crawler = crawler
@@ -63,7 +64,7 @@ class Retry:
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
         return self._again(request, exception) if isinstance(exception, self._errors) else None
 
-    def _host(self, request: Request) -> Host:
+    def _host(self, request: Request) -> Slot:
         downloader = paced(self._crawler)
         return downloader.host(downloader.get_slot_key(request))
 
@@ -88,8 +89,8 @@ class Retry:
             give_up_log_level=logging.DEBUG,  # the adapter hears of it, and decides
         )
         if again is not None:
-            if ticket := meta.get(TICKET):
-                ticket.retries += 1
+            if pending := meta.get(CALL):
+                pending.retries += 1
             if not paused:
                 again.meta["delay"] = self._backoff(
                     meta.get("retry_times", 0) - meta.get(_FORGIVEN, 0)

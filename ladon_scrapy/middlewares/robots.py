@@ -16,11 +16,12 @@ from scrapy.utils.misc import build_from_crawler, load_object
 
 from ladon.networking.errors import RobotsBlockedError
 from ladon.networking.urls import host_of
-from ladon_scrapy import internals
+from ladon_scrapy.compat import internals
+from ladon_scrapy.downloader.paced import paced
+from ladon_scrapy.downloader.pending import FOREIGN, policy_of
+from ladon_scrapy.downloader.results import NETWORK_ERRORS, client_error
+from ladon_scrapy.http11.errors import Refused
 from ladon_scrapy.middlewares.outage import EVIDENCE
-from ladon_scrapy.net.downloader import paced
-from ladon_scrapy.net.results import NETWORK_ERRORS, client_error
-from ladon_scrapy.net.ticket import FOREIGN, Refused, policy_of
 
 _KEEP_SECONDS = 24 * 3600  # section 2.4
 _PARSED_BYTES = 512 * 1024  # section 2.5
@@ -40,7 +41,7 @@ class _Site:
     """Requests that have asked since the file was last read."""
 
 
-class Robots(RobotsTxtMiddleware):
+class RobotsMiddleware(RobotsTxtMiddleware):
     """The stock one obeys the body of a 404, allows all after a 500, and ignores Crawl-delay."""
 
     def __init__(self, crawler: Crawler) -> None:

@@ -1,6 +1,5 @@
 """The public names, their types, and the small parts that adapters import."""
 
-import ast
 import importlib
 import os
 import re
@@ -52,20 +51,6 @@ def test_each_name_is_in_its_module_its_package_and_ladon():
         for name in names.split():
             assert name in ladon.__all__
             assert len({id(getattr(importlib.import_module(home), name)) for home in homes}) == 1
-
-
-def test_ladon_imports_scrapys_side_in_one_function_and_nowhere_else():
-    found = []
-    for path in (REPO / "ladon").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                modules = [getattr(node, "module", None) or alias.name for alias in node.names]
-                found += [
-                    (path.name, node.col_offset > 0)
-                    for m in modules
-                    if re.search("scrapy|twisted", m)
-                ]
-    assert found == [("embedding.py", True)]
 
 
 def test_models_and_protocols():

@@ -238,7 +238,7 @@ def test_installed_outside_the_checkout_it_runs_the_demo(source, tmp_path):
         PYTHONPATH=str(tmp_path / "lib"), SCRAPY_SETTINGS_MODULE="ladon_scrapy.settings"
     )
     where = run(
-        sys.executable, "-c", "import ladon_scrapy.spider as s; print(s.__file__)", env=env
+        sys.executable, "-c", "import ladon_scrapy.spider.spider as s; print(s.__file__)", env=env
     ).stdout
     assert (
         where.startswith(str(tmp_path / "lib"))

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 from scrapy.crawler import Crawler
 
-from ladon_scrapy.spider import LadonSpider
+from ladon_scrapy.spider.spider import LadonSpider
 
 REPO = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent

@@ -1,0 +1,96 @@
+"""Where a traversal's records and failures go."""
+
+import logging
+import traceback
+from collections.abc import Sequence
+
+from ladon.base.errors import ExplainedError
+from ladon.base.text import one_line, printable, redact
+from ladon.engine.nodes import Failure, Leaf, Root
+from ladon.networking.errors import HttpClientError
+from ladon.plugins.errors import PluginError
+
+
+class Undelivered(Exception):
+    """``deliver`` could not pass a record on, because ``error`` was raised in ``stage``."""
+
+    def __init__(self, stage: str, error: BaseException) -> None:
+        super().__init__(stage, error)
+        self.stage = stage
+        self.error = error
+
+
+class CrawlListener:
+    """Takes every record, and logs failures. Runners and the spider add to that."""
+
+    def __init__(self, plugin_name: str, logger: logging.Logger) -> None:
+        self._plugin_name = plugin_name
+        self._logger = logger
+
+    def discovered(self, refs: Sequence[object]) -> None:
+        """These are the roots."""
+
+    def planned(self, root: Root) -> None:
+        """The root and all before it are expanded. Roots come in order."""
+
+    def listed(self, leaves: Sequence[object]) -> None:
+        """A dry pass found these leaves. They come in tree order."""
+
+    async def deliver(self, leaf: Leaf, record: object) -> Sequence[object]:
+        """Pass a record on, and return what became of it: no item at all if it was dropped."""
+        return (record,)
+
+    def attempted(self, leaf: Leaf) -> None:
+        """The leaf has been counted as saved, dropped or failed."""
+
+    def failed(self, root: Root, failure: Failure) -> None:
+        error = failure.exception
+        where = "" if failure.index is None else f" [{failure.ref}]"
+        # The traceback goes as text, since exc_info would show the passwords in its messages.
+        self._logger.warning(
+            "%s%s",
+            one_line(f"{failure}{where}"),
+            "" if is_expected(error) else "\n" + printable(format_traceback(error)),
+            extra={
+                "plugin": self._plugin_name,
+                "ref_index": failure.index,
+                "error": redact(str(error)),
+                "error_type": error_type(error),
+            },
+        )
+
+
+class RelayedError(Exception):
+    """An exception from another process or an earlier run, of which the text is left."""
+
+    def __init__(self, kind: str, message: str, trace: str, expected: bool = False) -> None:
+        super().__init__(kind, message, trace, expected)
+        self.kind, self.message, self.trace, self.expected = self.args
+
+    def __str__(self) -> str:
+        return str(self.message)
+
+
+def is_expected(error: BaseException) -> bool:
+    """Whether this is trouble that crawls meet, rather than a bug that needs its traceback."""
+    if isinstance(error, RelayedError):
+        return bool(error.expected)
+    return isinstance(error, PluginError | HttpClientError)
+
+
+def error_type(error: BaseException) -> str:
+    return str(error.kind) if isinstance(error, RelayedError) else type(error).__name__
+
+
+def format_traceback(error: BaseException) -> str:
+    if isinstance(error, RelayedError):
+        return str(error.trace)
+    return redact("".join(traceback.format_exception(error)).rstrip())
+
+
+def describe(error: BaseException) -> str:
+    """One line for what is understood, and the traceback for a bug."""
+    if isinstance(error, ExplainedError):
+        return redact(str(error))
+    line = redact(f"{error_type(error)}: {error}")
+    return line if is_expected(error) else f"{line}\n{format_traceback(error)}"

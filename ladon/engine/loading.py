@@ -1,0 +1,76 @@
+"""Plugins and callbacks by name."""
+
+import importlib
+import inspect
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ladon.base.errors import UsageError, nearest
+from ladon.plugins.models import Ref
+
+
+def load(spec: object, argument: str) -> Any:
+    """The object that ``pkg.mod:Name`` names. An object is its own name."""
+    if not isinstance(spec, str):
+        return spec
+    module_name, colon, name = (part.strip() for part in spec.partition(":"))
+    if not (colon and name and all(part.isidentifier() for part in module_name.split("."))):
+        raise UsageError(f"{argument} must look like package.module:Name, got {spec!r}")
+    try:
+        found: Any = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise UsageError(f"{argument}: cannot import {module_name}: {error}") from None
+    for part in name.split("."):
+        if not hasattr(found, part):
+            known = [known for known in dir(found) if not known.startswith("_")]
+            raise UsageError(f"{argument}: {module_name} has no {name!r}{nearest(part, known)}")
+        found = getattr(found, part)
+    return found
+
+
+def build_plugin(plugin: Any, arguments: Mapping[str, Any], client: object) -> Any:
+    if not isinstance(plugin, type):
+        if arguments:
+            raise UsageError("plugin_args needs a plugin class, and this plugin is an instance")
+        return plugin
+    try:
+        signature = inspect.signature(plugin)
+    except ValueError:
+        raise UsageError(f"{plugin.__name__} is not a plugin: it is a built-in class") from None
+    if _takes_client(plugin):
+        arguments = {**arguments, "client": client}
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        raise UsageError(
+            f"cannot construct {plugin.__name__}{_names(signature)}: {error}. "
+            "Its arguments go in plugin_args, as a JSON object."
+        ) from None
+    return plugin(**arguments)
+
+
+def _takes_client(cls: type) -> bool:
+    """A constructor with ``**kwargs`` is taken to pass them on to its base's."""
+    for base in cls.__mro__[:-1]:
+        if inspect.isfunction(constructor := vars(base).get("__init__")):
+            parameters = inspect.signature(constructor).parameters
+            if "client" in parameters:
+                return True
+            if all(
+                parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()
+            ):
+                return False
+    return "client" in inspect.signature(cls).parameters
+
+
+def _names(signature: inspect.Signature) -> str:
+    return f"({', '.join(signature.parameters)})"
+
+
+def typed_refs(urls: Sequence[str], stage_method: Any) -> Sequence[object]:
+    """URLs that the user typed, each as a ``Ref`` if the stage's parameter is annotated as one."""
+    first = next(iter(inspect.signature(stage_method).parameters.values()), None)
+    annotation = first.annotation if first else None
+    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    return [Ref(url, {}) for url in urls] if re.match(r"""['"]?(\w+\.)*Ref\b""", text) else urls

@@ -1,0 +1,94 @@
+"""The nodes of a crawl, and what is counted about them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ladon.base.text import redact
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A branch or leaf that failed."""
+
+    ref: object
+    stage: str
+    """One of expand, consume, callback, middleware, pipeline, export and store."""
+    exception: BaseException
+    index: int | None = None
+    """The leaf's number within its root. ``None`` for a branch."""
+
+    def __str__(self) -> str:
+        if self.stage == "expand":
+            return redact(f"expander branch '{self.ref}': {self.exception}")
+        return redact(f"ref[{self.index}] {self.stage} failed: {self.exception}")
+
+
+@dataclass(slots=True)
+class Counts:
+    """planned = saved + failed + dropped + pending, in leaves."""
+
+    planned: int = 0
+    saved: int = 0
+    failed: int = 0
+    dropped: int = 0
+    unconsumed: int = 0
+    """Those of the failed leaves for which the sink gave no record."""
+    failed_branches: int = 0
+
+    @property
+    def pending(self) -> int:
+        return self.planned - self.saved - self.failed - self.dropped
+
+    @property
+    def consumed(self) -> int:
+        return self.saved + self.dropped + self.failed - self.unconsumed
+
+    def counts(self) -> dict[str, int]:
+        names = ("planned", "saved", "failed", "dropped", "pending", "failed_branches")
+        return {name: getattr(self, name) for name in names}
+
+    def add(self, other: Counts) -> None:
+        for name in self.__slots__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+
+@dataclass(slots=True, eq=False)
+class Root:
+    """One top ref's share of the run."""
+
+    index: int
+    ref: object
+    top: Branch | None = None
+    record: object = None
+    unexpanded: int = 1
+    unfinished: int = 0
+    fatal: BaseException | None = None
+    tally: Counts = field(default_factory=Counts)
+    failures: list[Failure] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Branch:
+    """A ref for the expander at ``level``. ``id`` is its row in a job's journal."""
+
+    ref: object
+    root: Root
+    level: int
+    id: int
+    record: object = None
+    branches: Sequence[Branch] = ()
+    leaves: Sequence[object] = ()
+    failure: Failure | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Leaf:
+    """A ref for the sink, ``index``-th in tree order within its root."""
+
+    ref: object
+    parent: Branch
+    index: int
+    id: int
+    lane: str = ""

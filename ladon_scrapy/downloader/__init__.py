@@ -1,0 +1,1 @@
+"""From a client call to a download: the bridge, pacing, and the embedded engine."""

@@ -1,0 +1,138 @@
+"""The one place where ``HttpClientConfig`` meets Scrapy's settings."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
+
+from ladon.base.errors import UsageError, nearest
+from ladon.base.extras import require_extra
+from ladon.engine.loading import load
+from ladon.networking.config import HttpClientConfig
+from ladon.networking.policy import Policy
+from ladon.networking.proxy_pool import RoundRobinProxyPool
+from ladon_scrapy.downloader.defaults import FORCED, HANDLER
+from ladon_scrapy.downloader.recording_file import open_recording
+
+_FIELDS = [field.name for field in dataclasses.fields(HttpClientConfig)]
+# The other fields have no setting of Scrapy's. Our components read them from the config.
+_SETTINGS = {
+    "user_agent": "USER_AGENT",
+    "retries": "RETRY_TIMES",
+    "verify_tls": "DOWNLOAD_VERIFY_CERTIFICATES",
+    "timeout_seconds": "DOWNLOAD_TIMEOUT",
+    "respect_robots_txt": "ROBOTSTXT_OBEY",
+    "retry_on_status": "RETRY_HTTP_CODES",
+}
+_ADDON = SETTINGS_PRIORITIES["addon"]
+
+
+def spider_policy(settings: BaseSettings) -> Policy:
+    """Read ``LADON_CLIENT``. Where a field and a setting disagree, the higher rank wins."""
+    fields = json_setting(settings, "LADON_CLIENT")
+    for name in fields:
+        if name not in _FIELDS:
+            raise UsageError(f"LADON_CLIENT has no field {name!r}{nearest(name, _FIELDS)}")
+    for name in ("auth", "proxy_pool"):  # objects, which JSON and Scrapy's copying cannot carry
+        if isinstance(spec := fields.get(name), str):
+            if (
+                not re.fullmatch(r"[\w.]+:[\w.]+", spec)
+                or find_spec(spec.split(":")[0].split(".")[0]) is None
+            ):
+                raise UsageError(
+                    f"LADON_CLIENT: {name} must be a list, or name an object as module:name"
+                )
+            fields[name] = load(spec, name)
+    if isinstance(fields.get("auth"), list):
+        fields["auth"] = tuple(fields["auth"])
+    try:
+        if isinstance(fields.get("proxy_pool"), list):
+            fields["proxy_pool"] = RoundRobinProxyPool(fields["proxy_pool"])
+        config = HttpClientConfig(**{"backoff_base_seconds": 0.5, **fields})
+    except ValueError as error:
+        raise UsageError(f"LADON_CLIENT: {error}") from None
+    _apply(settings, config, fields, settings.getpriority("LADON_CLIENT") or 0)
+    # Who turns retries off or the breaker on has chosen to fail fast.
+    retries = settings.getbool("RETRY_ENABLED") and settings.getint("RETRY_TIMES")
+    patient = retries and config.circuit_breaker_failure_threshold is None
+    settings.set("LADON_OUTAGE_PATIENCE", 60.0 if patient else 0.0, _ADDON)
+    return Policy(config)
+
+
+def apply_library_config(settings: BaseSettings, config: HttpClientConfig) -> None:
+    """A field that differs from its default wins over ``settings=``."""
+    usual = HttpClientConfig()
+    stated = [name for name in _FIELDS if getattr(config, name) != getattr(usual, name)]
+    _apply(settings, config, stated, FORCED)
+
+
+def _apply(
+    settings: BaseSettings, config: HttpClientConfig, stated: Iterable[str], rank: int
+) -> None:
+    for name in stated:
+        if name in _SETTINGS and (value := getattr(config, name)) is not None:
+            settings.set(
+                _SETTINGS[name], sorted(value) if name == "retry_on_status" else value, rank
+            )
+    for header, value in config.default_headers.items():
+        if header.lower() == "user-agent" and not config.user_agent:  # robots.txt must know it
+            settings.set("USER_AGENT", value, rank)
+    if config.proxies or config.proxy_pool is not None:
+        settings.set("HTTPPROXY_ENABLED", True, FORCED)
+    if config.impersonate:
+        require_extra("cffi")
+        from ladon_scrapy.http11.curl_transport import browser_named
+
+        settings.set("LADON_IMPERSONATE", browser_named(config.impersonate), FORCED)
+        settings.setdict({"USER_AGENT": None, "DEFAULT_REQUEST_HEADERS": {}}, _ADDON)
+        if settings.getwithbase("DOWNLOAD_HANDLERS")["https"] != HANDLER:
+            raise UsageError('backend="curl-cffi" cannot work with your own DOWNLOAD_HANDLERS')
+    elif any(url.lower().startswith("socks") for url in (config.proxies or {}).values()):
+        require_extra("socks")
+    json_setting(settings, "LADON_REQUEST_META")
+    _check_scheduler(settings)
+    _apply_recording(settings)
+
+
+def _check_scheduler(settings: BaseSettings) -> None:
+    scheduler = settings["SCHEDULER"]
+    if "redis" in str(getattr(scheduler, "__module__", scheduler)).lower():
+        raise UsageError(
+            f"SCHEDULER={scheduler} cannot run Ladon: each request belongs to a call that waits in "
+            "this process, and a shared queue would hand it to another. Use shard=K/N or --cluster."
+        )
+
+
+def _apply_recording(settings: BaseSettings) -> None:
+    record, replay = settings["LADON_RECORD"], settings["LADON_REPLAY"]
+    if record and replay:
+        raise UsageError("a crawl cannot record and replay at once")
+    if record or replay:
+        open_recording(Path(record or replay), writing=bool(record)).close()
+        settings.set("HTTPCACHE_ENABLED", False, FORCED)  # it would answer first
+    if not replay:
+        return
+    # No request goes out, so there is nobody to be polite to and nothing to try again.
+    offline = {"ROBOTSTXT_OBEY": False, "RETRY_TIMES": 0, "LADON_OUTAGE_PATIENCE": 0}
+    settings.setdict(offline, FORCED)
+
+
+def json_setting(settings: BaseSettings, name: str) -> dict[str, Any]:
+    return json_object(settings.get(name) or {}, name)
+
+
+def json_object(value: object, name: str) -> dict[str, Any]:
+    """A mapping, or its JSON as typed on a command line. It may hold secrets, so is not quoted."""
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{name} is not valid JSON: {error}") from None
+    if not isinstance(value, Mapping):
+        raise UsageError(f"{name} must be a JSON object, got a {type(value).__name__}")
+    return dict(value)

@@ -1,0 +1,50 @@
+"""What travels in a request's meta between our components."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
+
+from ladon.networking.calls import Call
+from ladon.networking.policy import Policy
+from ladon.networking.types import Result
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+
+CALL = "ladon_call"
+FOREIGN = "ladon_foreign"
+"""True once a request has left the origin that the adapter named: no secret goes with it."""
+WIRE_URL = "ladon_wire_url"
+"""The URL with its secret parameters. Only the download handler gets it, so no log does."""
+OWN_COOKIE = "ladon_cookie"
+"""The ``Cookie`` header that the user set, apart from the jar's."""
+RECORDS_URL = "ladon://records"
+"""The one request whose callback yields the records. Adapters reach only http and https."""
+
+
+class PendingCall:
+    """One client call's claim on a response. Its identity is its id, so no other run can match."""
+
+    __slots__ = ("attempts", "call", "credentials", "future", "retries", "task", "watchers")
+
+    def __init__(self, call: Call, future: "asyncio.Future[Any]") -> None:
+        self.call = call
+        self.future = future
+        self.attempts = 0
+        self.retries = 0
+        self.credentials: tuple[str, str] | None = None
+        self.task: asyncio.Task[Any] | None = None
+        """The download under way."""
+        self.watchers: list[Callable[[Result[Any] | None], None]] = []
+        """Called with the result before the caller has it, or with ``None`` if it gave up."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Ladon request belongs to a call in this process and cannot be stored")
+
+
+def policy_of(crawler: "Crawler") -> Policy:
+    """The policy of the spider, which exists before any component does."""
+    return cast(Policy, cast(Any, crawler.spider).policy)

@@ -1,0 +1,79 @@
+"""A client call as the parts of a Scrapy request."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from scrapy import Request
+from scrapy.settings import BaseSettings
+
+from ladon.networking.calls import Call
+from ladon.networking.config import HttpClientConfig
+from ladon.networking.urls import form_encoded, with_query
+from ladon_scrapy.downloader.pending import CALL, PendingCall
+from ladon_scrapy.downloader.urls import wire_form
+from ladon_scrapy.http11.exchange import CONNECT_TIMEOUT, READ_TIMEOUT
+from ladon_scrapy.http11.headers import as_bytes, checked_headers
+
+
+class RequestBuilder:
+    def __init__(
+        self, settings: BaseSettings, config: HttpClientConfig, callback: Any, errback: Any
+    ) -> None:
+        self._callback, self._errback = callback, errback
+        self._download_cap = settings.getint("LADON_DOWNLOAD_MAXSIZE")
+        self._meta = settings.getdict("LADON_REQUEST_META")
+        total = self._meta.get("download_timeout", settings.getfloat("DOWNLOAD_TIMEOUT"))
+        self.timeout: Any = total
+        connect, read = config.connect_timeout_seconds, config.read_timeout_seconds
+        if connect and read:
+            self.timeout, total = (connect, read), max(total, connect + read)
+            self._meta |= {CONNECT_TIMEOUT: connect, READ_TIMEOUT: read}
+        self._meta |= {"download_timeout": total, "verbatim_url": True}
+
+    def build(self, call: Call, pending: PendingCall, path: Path | None) -> Request:
+        url, pending.credentials = wire_form(call.url)
+        if call.params:
+            url, _ = wire_form(with_query(url, call.params))
+        headers = checked_headers(call.headers) if call.headers else None
+        body = None
+        if call.method == "POST":
+            body, content_type = body_of(call)
+            if content_type and all(name.lower() != b"content-type" for name in headers or ()):
+                headers = {**(headers or {}), b"Content-Type": content_type}
+        meta = {**self._meta, CALL: pending}
+        if call.timeout is not None:
+            meta |= {"download_timeout": call.timeout, CONNECT_TIMEOUT: None, READ_TIMEOUT: None}
+        if not call.allow_redirects:
+            meta["dont_redirect"] = True
+        if path is not None:
+            meta |= {"body_file": str(path), "download_maxsize": self._download_cap}
+        if call.meta:
+            meta.update(call.meta)
+        return Request(
+            url,
+            self._callback,
+            call.method,
+            headers,
+            body,
+            meta=meta,
+            dont_filter=True,
+            errback=self._errback,
+        )
+
+
+def body_of(call: Call) -> tuple[bytes, bytes | None]:
+    """A POST's body, and its content type if that follows from how it was given."""
+    data = call.data
+    if data is None or (call.json is not None and not data):
+        if call.json is None:
+            return b"", None
+        return json.dumps(call.json, allow_nan=False).encode(), b"application/json"
+    if isinstance(data, Mapping | list | tuple):
+        return form_encoded(data).encode(), b"application/x-www-form-urlencoded"
+    if hasattr(data, "read"):
+        data = data.read()
+    if not isinstance(data, str | bytes | bytearray):
+        raise TypeError(f"data must be text, bytes, a file or form fields, got {type(data)}")
+    return as_bytes(data), None

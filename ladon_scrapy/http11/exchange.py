@@ -1,0 +1,162 @@
+"""One request and its response, as a transport sees them."""
+
+from __future__ import annotations
+
+import base64
+import ipaddress
+import logging
+from collections.abc import Iterable
+from functools import lru_cache
+from time import monotonic
+from typing import Any, BinaryIO
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import DownloadTimeoutError, StopDownload
+from scrapy.http import Headers, Response
+from scrapy.http.response.body_file import BodyFileResponse
+from scrapy.responsetypes import responsetypes
+
+from ladon_scrapy.compat import internals
+from ladon_scrapy.http11.errors import too_large
+
+logger = logging.getLogger(__name__)
+_address = lru_cache(maxsize=1024)(ipaddress.ip_address)
+
+
+REASON = "ladon_reason"
+CONNECT_TIMEOUT = "ladon_connect_timeout"
+READ_TIMEOUT = "ladon_read_timeout"
+SEND_NOTIFIER = "ladon_departure"
+
+
+class Limits:
+    """What the settings allow a download whose meta says nothing."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self.crawler = crawler
+        self.maxsize = crawler.settings.getint("DOWNLOAD_MAXSIZE")
+        self.warnsize = crawler.settings.getint("DOWNLOAD_WARNSIZE")
+        self.timeout = crawler.settings.getfloat("DOWNLOAD_TIMEOUT")
+
+
+class Exchange:
+    """One request on its way out, and its response as it comes in."""
+
+    file: BinaryIO | None = None
+    peer: str | None = None
+    certificate: bytes | None = None
+
+    def __init__(self, limits: Limits, request: Request) -> None:
+        meta = request.meta
+        self.request = request
+        self._limits = limits
+        self._maxsize: int = meta.get("download_maxsize", limits.maxsize)
+        self._chunks: list[bytes] = []
+        self._size = 0
+        self._started = monotonic()
+        self._departure = meta.get(SEND_NOTIFIER)
+        if self._departure is not None:
+            self._departure.promised = True
+        total = meta.get("download_timeout", limits.timeout)
+        connect, read = meta.get(CONNECT_TIMEOUT), meta.get(READ_TIMEOUT)
+        self.timeouts: tuple[float | None, float | None, float | None] = (
+            # A download may take as long as bytes keep arriving.
+            (None, connect or total, read or total)
+            if meta.get("body_file")
+            else (total, connect, read)
+        )
+
+    def proxy_headers(self) -> dict[str, str]:
+        headers = dict(Headers(self.request.meta.get("proxy_headers")).to_tuple_list())
+        if credentials := self.request.headers.get(b"Proxy-Authorization"):
+            headers["Proxy-Authorization"] = credentials.decode()
+        return headers
+
+    def proxy_credentials(self) -> tuple[str, str] | None:
+        """The user and password, back from the header that Scrapy's proxy middleware made."""
+        if not (header := self.request.headers.get(b"Proxy-Authorization")):
+            return None
+        encoding = self._limits.crawler.settings["HTTPPROXY_AUTH_ENCODING"]
+        user, _, password = base64.b64decode(header.split()[-1]).decode(encoding).partition(":")
+        return user, password
+
+    def timed_out(self, connecting: bool, reading: bool) -> DownloadTimeoutError:
+        total, connect, read = self.timeouts
+        if connecting:
+            return DownloadTimeoutError(
+                f"timed out: no connection within {connect or total or 0:g} s"
+            )
+        if reading and read:
+            return DownloadTimeoutError(f"timed out: no data for {read:g} s")
+        return DownloadTimeoutError(f"timed out: no whole response within {total or 0:g} s")
+
+    def sent(self) -> None:
+        if self._departure is not None:
+            self._departure.announce()
+
+    def begin(
+        self,
+        status: int,
+        reason: str | None,
+        protocol: str,
+        lines: Iterable[tuple[bytes, bytes]],
+        length: int | None,
+    ) -> None:
+        meta = self.request.meta
+        meta["download_latency"] = monotonic() - self._started
+        meta[REASON] = reason
+        self._status, self._protocol, self._headers = status, protocol, Headers()
+        internals.put_raw_headers(self._headers, internals.grouped(lines))
+        if path := meta.get("body_file"):
+            self.file = open(path, "wb")  # noqa: SIM115
+        self._signal(signals.headers_received, headers=self._headers, body_length=length)
+        if length and self.request.method != "HEAD":
+            self._check_size(length)
+
+    def add(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        self._check_size(self._size)
+        if self.file is None:
+            self._chunks.append(chunk)
+        else:
+            self.file.write(chunk)
+        self._signal(signals.bytes_received, data=chunk)
+
+    def response(self, *flags: str) -> Response:
+        url, headers, meta = self.request.url, self._headers, self.request.meta
+        response: Response
+        if self.file is not None:
+            response = BodyFileResponse(url, self._status, body_file=meta["body_file"])
+        else:
+            body = b"".join(self._chunks)
+            if 0 < meta.get("download_warnsize", self._limits.warnsize) < len(body):
+                logger.warning("%d bytes from %s", len(body), url.partition("?")[0])
+            response = response_class(headers, url, body)(url, self._status, body=body)
+        response.headers = headers
+        response.protocol = self._protocol
+        response.certificate = self.certificate
+        response.ip_address = _address(self.peer) if self.peer else None
+        if flags:
+            response.flags.extend(flags)
+        return response
+
+    def _check_size(self, size: int) -> None:
+        if 0 < self._maxsize < size:
+            raise too_large(self._maxsize, self.file is not None)
+
+    def _signal(self, signal: object, **facts: Any) -> None:
+        for _, result in internals.tell(self._limits.crawler, signal, self.request, **facts):
+            if isinstance(stop := getattr(result, "value", None), StopDownload):
+                raise stop
+
+
+_class_by_type = lru_cache(maxsize=256)(responsetypes.from_content_type)
+
+
+def response_class(headers: Headers, url: str, body: bytes) -> type[Response]:
+    """What ``responsetypes.from_args`` gives, with its commonest case remembered."""
+    content_type = internals.header(headers, b"content-type")
+    if content_type and (cls := _class_by_type(content_type[-1])) is not Response:
+        return Response if internals.header(headers, b"content-encoding") else cls
+    return responsetypes.from_args(headers=headers, url=url, body=body)

@@ -1,1 +1,0 @@
-"""From a client call to the wire and back: the bridge, the downloader and the HTTP handler."""

@@ -1,1 +1,0 @@
-"""Ready parts for the commonest jobs of an adapter."""

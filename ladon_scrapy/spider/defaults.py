@@ -1,0 +1,41 @@
+"""The components that the spider runs with, beyond those of an embedded engine."""
+
+from scrapy.settings import BaseSettings
+
+from ladon_scrapy.downloader.defaults import (
+    FORCED,
+    SPIDER,
+    STOCK_FEEDS,
+    apply_defaults,
+    insist,
+    replace_component,
+)
+from ladon_scrapy.feeds.formats import EXPORTERS
+from ladon_scrapy.spider.outputs import choose_spider_middlewares
+
+
+def apply_spider_defaults(settings: BaseSettings) -> None:
+    apply_defaults(settings, SPIDER)
+    choose_spider_middlewares(settings)
+    insist(settings, "ITEM_PROCESSOR", "ladon_scrapy.spider.delivery.Processor")
+    # Last, so that a record that another pipeline drops is not passed to the callback.
+    settings["ITEM_PIPELINES_BASE"]["ladon_scrapy.spider.delivery.CallbackPipeline"] = 10_000
+    replace_component(
+        settings, "EXTENSIONS", STOCK_FEEDS, "ladon_scrapy.feeds.extension.DurableFeedExporter"
+    )
+    settings["FEED_EXPORTERS_BASE"].update(EXPORTERS)
+    for scheme in ("", "file"):
+        settings["FEED_STORAGES_BASE"][scheme] = "ladon_scrapy.feeds.local.LocalFeed"
+
+
+def disarm(settings: BaseSettings) -> None:
+    """For a run that will only say why it cannot start: no component may fail or act first."""
+    settings.setdict(
+        {
+            "SCHEDULER": "scrapy.core.scheduler.Scheduler",
+            "DUPEFILTER_CLASS": "scrapy.dupefilters.BaseDupeFilter",
+            **{name: {} for name in ("FEEDS", "ITEM_PIPELINES", "LADON_REQUEST_META")},
+            **dict.fromkeys(("LADON_RECORD", "LADON_REPLAY", "STATS_DUMP")),
+        },
+        FORCED,
+    )

@@ -1,0 +1,91 @@
+"""Progress while a crawl runs: a live line on a terminal, and plain lines anywhere else."""
+
+import logging
+import sys
+from collections import deque
+from datetime import timedelta
+from time import monotonic
+from typing import Any
+
+from scrapy.crawler import Crawler
+from scrapy.utils.log import get_scrapy_root_handler
+
+from ladon.engine.frontier import Traversal
+from ladon_scrapy.compat.logs import level_of
+from ladon_scrapy.downloader.paced import paced
+
+logger = logging.getLogger("ladon.spider")
+_RATE_SECONDS = 10
+
+
+class Progress:
+    def __init__(self, crawler: Crawler, traversal: Traversal) -> None:
+        self._crawler, self._traversal = crawler, traversal
+        self._history: deque[tuple[float, int]] = deque()
+        self._interval = crawler.settings.getfloat("LADON_PROGRESS_SECONDS", 10)
+        self._next_line = monotonic() + self._interval
+        self._live: Any = None
+        shown = crawler.settings.getbool("LOG_ENABLED") and level_of(crawler) <= logging.INFO
+        if self._interval and shown and sys.stderr.isatty():
+            self._go_live()
+
+    def _go_live(self) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        self._stderr = sys.stderr
+        self._live = Live(
+            console=Console(stderr=True, soft_wrap=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._live.start()
+        self._log_to(self._stderr, sys.stderr)  # now Rich's, which prints above the live line
+
+    def _log_to(self, old: object, new: Any) -> None:
+        handler = get_scrapy_root_handler()
+        if isinstance(handler, logging.StreamHandler) and handler.stream is old:
+            handler.setStream(new)
+
+    def update(self) -> None:
+        now, tally = monotonic(), self._traversal.tally
+        self._history.append((now, self._traversal.attempts))
+        while now - self._history[0][0] > _RATE_SECONDS:
+            self._history.popleft()
+        if self._live is not None:
+            from rich.progress_bar import ProgressBar
+            from rich.table import Table
+            from rich.text import Text
+
+            row = Table.grid(padding=(0, 1))
+            bar = ProgressBar(tally.planned or None, tally.planned - tally.pending, width=20)
+            row.add_row(bar, Text(self.text(), no_wrap=False, overflow="fold"))
+            self._live.update(row, refresh=True)
+        elif self._interval and now >= self._next_line:
+            self._next_line = now + self._interval
+            logger.info("%s", self.text())
+
+    def text(self) -> str:
+        tally, growing = self._traversal.tally, self._traversal.roots_left != 0
+        (then, before), (now, after) = self._history[0], self._history[-1]
+        rate = (after - before) / (now - then) if now > then else 0.0
+        parts = [
+            f"{tally.planned - tally.pending:,} of {tally.planned:,}{'+' * growing} leaves",
+            f"{rate:,.{int(rate < 10)}f}/s",
+        ]
+        if rate:
+            left = timedelta(seconds=round(tally.pending / rate))
+            parts.append(f"{'at least ' * growing}{left} left")
+        parts.append(f"{tally.failed + tally.failed_branches:,} failed")
+        hosts = paced(self._crawler).hosts.items()
+        paused = [f"{k} ({h.paused_until - now:.0f} s)" for k, h in hosts if h.paused_until > now]
+        if paused:
+            parts.append(f"paused: {', '.join(paused[:3])}{' and more' * (len(paused) > 3)}")
+        return ", ".join(parts)
+
+    def close(self) -> None:
+        if self._live is not None:
+            self._log_to(sys.stderr, self._stderr)
+            self._live.stop()
+            self._live = None

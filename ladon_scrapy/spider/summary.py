@@ -1,0 +1,96 @@
+"""How a run ended, for people and for programs."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from ladon.base.files import atomic_write
+from ladon.base.text import printable
+from ladon.engine.nodes import Counts
+from ladon.engine.outcome import Outcome
+from ladon.jobs.database import storable
+
+logger = logging.getLogger("ladon.spider")
+VERSION = 1
+
+
+@dataclass
+class Summary:
+    outcome: Outcome | None = None
+    """``None`` while the run lasts."""
+    finish_reason: str | None = None
+    message: str | None = None
+    plugin: str | None = None
+    tally: Counts = field(default_factory=Counts)
+    causes: Counter[str] = field(default_factory=Counter)
+    """This run's failures, by stage and type of exception."""
+    levels: list[int] = field(default_factory=list)
+    roots_left: int | None = None
+    job: str | None = None
+    plan_out: str | None = None
+    changes: tuple[int, int] | None = None
+
+    def facts(self) -> dict[str, Any]:
+        new, gone = self.changes or (None, None)
+        return {
+            "version": VERSION,
+            "outcome": self.outcome or "running",
+            "finish_reason": self.finish_reason,
+            "message": self.message and storable(self.message),
+            "plugin": self.plugin,
+            **self.tally.counts(),
+            "roots_left": self.roots_left,
+            "new": new,
+            "gone": gone,
+            "causes": dict(self.causes),
+            "job": self.job,
+        }
+
+    def write(self, path: Path) -> None:
+        with atomic_write(path, sync=False) as file:
+            file.write(orjson.dumps(self.facts(), option=orjson.OPT_INDENT_2) + b"\n")
+
+    def lines(self) -> list[str]:
+        if self.outcome is Outcome.BAD_USAGE:
+            return [str(self.message)]
+        tally = self.tally
+        lines = [
+            f"{self.finish_reason}: {tally.planned} planned = {tally.saved} saved + "
+            f"{tally.failed} failed + {tally.dropped} dropped + {tally.pending} pending"
+        ]
+        if self.message:
+            lines.append(self.message)
+        if self.outcome is Outcome.FINISHED and not tally.planned:
+            lines.append("no leaf was found; `ladon try` shows what each stage returns")
+        if self.plan_out:
+            lines.append(f"the plan is in {self.plan_out}")
+        if tally.failed_branches:
+            lines.append(f"failed branches, whose leaves are unknown: {tally.failed_branches}")
+        if self.roots_left:
+            lines.append(f"roots whose leaves are not planned yet: {self.roots_left}")
+        lines += (f"{count} x {cause}" for cause, count in self.causes.most_common(10))
+        if self.changes:
+            lines.append("refresh: {} new, {} gone".format(*self.changes))
+        return lines + self._advice()
+
+    def _advice(self) -> list[str]:
+        if self.outcome is Outcome.FINISHED or self.plan_out:
+            return []
+        if self.outcome is not Outcome.PARTIAL and self.job:
+            return [f"to resume, run the same command again; the job is in {self.job}"]
+        if self.job:
+            return [
+                f"`ladon failures {self.job}` lists what failed; to redo it, add "
+                "-a retry_failed=1 (ladon run: --retry-failed)"
+            ]
+        if self.outcome is Outcome.INTERRUPTED:
+            return ["to be able to resume, run with -s JOBDIR=DIR (ladon run: --job DIR)"]
+        return []
+
+    def log(self) -> None:
+        level = logging.INFO if self.outcome is Outcome.FINISHED else logging.ERROR
+        logger.log(level, "%s", printable("\n  ".join(self.lines())))
