@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from ladon.engine.config import RunConfig
+from ladon.engine.lifecycle import Work
 from ladon.library_run import LibraryRun
 from ladon.networking.protocols import AsyncHttpClientProtocol
 from ladon.plan import CrawlPlan
 from ladon.plugins.async_protocol import AsyncCrawlPlugin
-from ladon.results import PluginRunResult, RunConfig, RunResult
+from ladon.results import PluginRunResult, RunResult
 from ladon.runner import LeafRefT, RecordT, TopRefT
 
 __all__ = ["async_run_crawl", "async_run_plugin", "execute_plan", "plan_crawl"]
@@ -21,7 +23,7 @@ async def async_run_crawl(
     on_leaf: Callable[[RecordT, object], object] | None = None,
 ) -> RunResult:
     """Crawl one root. ``on_leaf(record, parent_record)`` may be sync or async."""
-    run = LibraryRun(plugin, client, config, roots=[top_ref], callback=on_leaf)
+    run = LibraryRun("async_run_crawl", Work(plugin, config, [top_ref]), client, on_leaf)
     return (await run.run_async()).result()
 
 
@@ -32,7 +34,8 @@ async def async_run_plugin(
     on_leaf: Callable[[RecordT, object], object] | None = None,
 ) -> PluginRunResult:
     """Crawl every root that the plugin's source discovers."""
-    return (await LibraryRun(plugin, client, config, callback=on_leaf).run_async()).plugin_result()
+    run = LibraryRun("async_run_plugin", Work(plugin, config), client, on_leaf)
+    return (await run.run_async()).plugin_result()
 
 
 async def plan_crawl(
@@ -41,7 +44,7 @@ async def plan_crawl(
     client: AsyncHttpClientProtocol,
 ) -> CrawlPlan[LeafRefT]:
     """Expand one root and list its leaves. The sink is not called."""
-    run = LibraryRun(plugin, client, RunConfig(), roots=[top_ref], dry=True)
+    run = LibraryRun("plan_crawl", Work(plugin, RunConfig(), [top_ref], dry=True), client)
     return (await run.run_async()).plan()
 
 
@@ -55,6 +58,6 @@ async def execute_plan(
 ) -> RunResult:
     """Consume a plan's leaves. ``on_planned_leaf(record, leaf_ref)`` may be sync or async."""
     run = LibraryRun(
-        plugin, client, config, plan=plan, callback=on_planned_leaf, on_progress=on_progress
+        "execute_plan", Work(plugin, config, plan=plan), client, on_planned_leaf, on_progress
     )
     return (await run.run_async()).result()

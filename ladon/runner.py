@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ladon.engine.config import RunConfig
+from ladon.engine.lifecycle import Work
 from ladon.engine.nodes import Failure
 from ladon.library_run import LibraryRun
 from ladon.networking.protocols import SyncHttpClientProtocol
 from ladon.plan import CrawlPlan
 from ladon.plugins.protocol import CrawlPlugin
-from ladon.results import PluginRunResult, RunConfig, RunResult
+from ladon.results import PluginRunResult, RunResult
 
 __all__ = [
     "CrawlPlan",
@@ -35,7 +37,7 @@ def run_crawl(
     on_leaf: Callable[[RecordT, object], object] | None = None,
 ) -> RunResult:
     """Crawl one root, calling ``on_leaf(record, parent_record)`` for each record."""
-    return LibraryRun(plugin, client, config, roots=[top_ref], callback=on_leaf).run().result()
+    return LibraryRun("run_crawl", Work(plugin, config, [top_ref]), client, on_leaf).run().result()
 
 
 def run_plugin(
@@ -45,14 +47,15 @@ def run_plugin(
     on_leaf: Callable[[RecordT, object], object] | None = None,
 ) -> PluginRunResult:
     """Crawl every root that the plugin's source discovers."""
-    return LibraryRun(plugin, client, config, callback=on_leaf).run().plugin_result()
+    return LibraryRun("run_plugin", Work(plugin, config), client, on_leaf).run().plugin_result()
 
 
 def plan_crawl_sync(
     top_ref: TopRefT, plugin: CrawlPlugin[TopRefT, LeafRefT, Any], client: SyncHttpClientProtocol
 ) -> CrawlPlan[LeafRefT]:
     """Expand one root and list its leaves. The sink is not called."""
-    return LibraryRun(plugin, client, RunConfig(), roots=[top_ref], dry=True).run().plan()
+    work = Work(plugin, RunConfig(), [top_ref], dry=True)
+    return LibraryRun("plan_crawl_sync", work, client).run().plan()
 
 
 def execute_plan_sync(
@@ -64,7 +67,7 @@ def execute_plan_sync(
     on_progress: Callable[[int, int], object] | None = None,
 ) -> RunResult:
     """Consume a plan's leaves, calling ``on_planned_leaf(record, leaf_ref)`` for each record."""
-    run = LibraryRun(
-        plugin, client, config, plan=plan, callback=on_planned_leaf, on_progress=on_progress
+    work = Work(plugin, config, plan=plan)
+    return (
+        LibraryRun("execute_plan_sync", work, client, on_planned_leaf, on_progress).run().result()
     )
-    return run.run().result()

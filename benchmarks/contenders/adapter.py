@@ -29,6 +29,7 @@ def _item(ref, result):
 
 class Sync:
     name = "bench"
+    concurrent = True
 
     def __init__(self, url):
         self.url, self.source, self.expanders, self.sink = url, self, [self], self

@@ -16,6 +16,10 @@ class MissingExtraError(ExplainedError, ImportError):
     """A feature needs a package that is not installed."""
 
 
+class FatalCallError(ExplainedError):
+    """A request failed in a way that every later one would too, so the run ends."""
+
+
 class FeedError(ExplainedError):
     """A feed cannot be written."""
 

@@ -1,1 +1,1 @@
-"""The one traversal behind every runner, the spider, the dry pass and jobs."""
+"""The frontier, the stage executor and the run lifecycle, which every interface shares."""

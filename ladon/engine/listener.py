@@ -23,6 +23,8 @@ class Undelivered(Exception):
 class CrawlListener:
     """Takes every record, and logs failures. Runners and the spider add to that."""
 
+    how_to_overlap = "set `concurrent = True` on the plugin"
+
     def __init__(self, plugin_name: str, logger: logging.Logger) -> None:
         self._plugin_name = plugin_name
         self._logger = logger
@@ -36,14 +38,22 @@ class CrawlListener:
     def listed(self, leaves: Sequence[object]) -> None:
         """A dry pass found these leaves. They come in tree order."""
 
-    async def deliver(self, leaf: Leaf, record: object) -> Sequence[object]:
-        """Pass a record on, and return what became of it: no item at all if it was dropped."""
-        return (record,)
+    async def deliver(self, leaf: Leaf, records: Sequence[object]) -> Sequence[object]:
+        """Pass records on, and return the items that they became: none if they were dropped."""
+        return records
+
+    def mostly_waiting(self) -> None:
+        self._logger.warning(
+            "%s makes one call at a time and spends most of it waiting. If its calls share no "
+            "state, in objects or in the site's session, %s to overlap them.",
+            self._plugin_name,
+            self.how_to_overlap,
+        )
 
     def attempted(self, leaf: Leaf) -> None:
         """The leaf has been counted as saved, dropped or failed."""
 
-    def failed(self, root: Root, failure: Failure) -> None:
+    def failed(self, root: Root | None, failure: Failure) -> None:
         error = failure.exception
         where = "" if failure.index is None else f" [{failure.ref}]"
         # The traceback goes as text, since exc_info would show the passwords in its messages.

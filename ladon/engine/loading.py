@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ladon.base.errors import UsageError, nearest
+from ladon.engine.stages import Caller, check_plugin
 from ladon.plugins.models import Ref
 
 
@@ -29,7 +30,19 @@ def load(spec: object, argument: str) -> Any:
     return found
 
 
-def build_plugin(plugin: Any, arguments: Mapping[str, Any], client: object) -> Any:
+async def construct(spec: object, plugin_args: Any, client: object, caller: Caller) -> Any:
+    """The plugin. It is built in a greenlet, so its constructor may use the client."""
+    plugin = await caller.adapt(_build, "the constructor")(
+        load(spec, "plugin"), plugin_args, client
+    )
+    try:
+        check_plugin(plugin)
+    except (TypeError, ValueError) as error:
+        raise UsageError(str(error)) from None
+    return plugin
+
+
+def _build(plugin: Any, arguments: Mapping[str, Any], client: object) -> Any:
     if not isinstance(plugin, type):
         if arguments:
             raise UsageError("plugin_args needs a plugin class, and this plugin is an instance")

@@ -45,7 +45,7 @@ class Counts:
     def consumed(self) -> int:
         return self.saved + self.dropped + self.failed - self.unconsumed
 
-    def counts(self) -> dict[str, int]:
+    def by_name(self) -> dict[str, int]:
         names = ("planned", "saved", "failed", "dropped", "pending", "failed_branches")
         return {name: getattr(self, name) for name in names}
 
@@ -59,14 +59,20 @@ class Root:
     """One top ref's share of the run."""
 
     index: int
-    ref: object
-    top: Branch | None = None
     record: object = None
-    unexpanded: int = 1
-    unfinished: int = 0
-    fatal: BaseException | None = None
-    tally: Counts = field(default_factory=Counts)
+    counts: Counts = field(default_factory=Counts)
     failures: list[Failure] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Subtree:
+    """Branches that are all expanded, level by level, before the first of their leaves starts."""
+
+    root: Root
+    branches: list[Branch] = field(default_factory=list)
+    """The latest level."""
+    top: Branch | None = None
+    unexpanded: int = 1
 
 
 @dataclass(slots=True, eq=False)
@@ -74,13 +80,14 @@ class Branch:
     """A ref for the expander at ``level``. ``id`` is its row in a job's journal."""
 
     ref: object
-    root: Root
+    subtree: Subtree
     level: int
     id: int
     record: object = None
     branches: Sequence[Branch] = ()
     leaves: Sequence[object] = ()
     failure: Failure | None = None
+    host: str = ""
 
 
 @dataclass(slots=True, eq=False)
@@ -91,4 +98,4 @@ class Leaf:
     parent: Branch
     index: int
     id: int
-    lane: str = ""
+    host: str = ""

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import sqlite3
 import time
 from collections.abc import Iterable, Mapping
@@ -14,31 +13,25 @@ from filelock import FileLock, Timeout
 
 from ladon import codec
 from ladon.base.text import redact
+from ladon.engine.lifecycle import Work
 from ladon.engine.nodes import Counts
+from ladon.engine.stages import Stages
 from ladon.jobs import database, queries
 from ladon.jobs.batches import Batches
 from ladon.jobs.database import JobError, State
 from ladon.jobs.journal import Journal
 
 
-def identity(
-    plugin: Any,
-    *,
-    leaf_limit: int,
-    roots: Iterable[object] | None = None,
-    plan: Iterable[object] | None = None,
-    plugin_args: Mapping[str, object] | None = None,
-    shard: str | None = None,
-) -> dict[str, str]:
+def _identity(work: Work) -> dict[str, str]:
     """What must be the same for a run to continue a job. What may hold secrets is hashed."""
-    cls = type(plugin)
+    cls = type(work.plugin)
     return {
-        "plugin": f"{plugin.name} ({cls.__module__}:{cls.__qualname__})",
-        "plugin_args": _digest([plugin_args] if plugin_args else None, _sorted_json),
-        "leaf_limit": str(leaf_limit),
-        "shard": shard or "none",
-        "mode": "a crawl" if plan is None else "a plan",
-        "roots": _digest(roots if plan is None else plan, _ref_text),
+        "plugin": f"{work.plugin.name} ({cls.__module__}:{cls.__qualname__})",
+        "plugin_args": _digest([work.plugin_args] if work.plugin_args else None, _sorted_json),
+        "leaf_limit": str(work.config.leaf_limit),
+        "shard": work.shard or "none",
+        "mode": "a crawl" if work.plan is None else "a plan",
+        "roots": _digest(work.roots if work.plan is None else work.plan.leaves, _ref_text),
     }
 
 
@@ -63,16 +56,10 @@ def _digest(values: Iterable[Any] | None, text_of: Any) -> str:
 
 
 class Job:
-    def __init__(
-        self,
-        folder: str | os.PathLike[str],
-        identity: Mapping[str, str],
-        *,
-        retry_failed: bool = False,
-        refresh: bool = False,
-        list_failures: bool = False,
-    ) -> None:
-        self.folder = Path(folder)
+    def __init__(self, work: Work, stages: Stages, *, list_failures: bool = False) -> None:
+        assert work.config.job_dir is not None
+        self.folder, identity = Path(work.config.job_dir), _identity(work)
+        retry_failed, refresh = work.config.retry_failed, work.config.refresh
         with ExitStack() as stack, database.explained(self.folder):
             is_new = not (self.folder / database.FILE_NAME).exists()
             if is_new and retry_failed:
@@ -88,7 +75,9 @@ class Job:
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
             self._begin(identity, retry_failed, refresh and not is_new)
             self.id: str = self.fact("id")
-            self.journal = Journal(self._batches, self.generation, list_failures=list_failures)
+            # An undeclared plugin may need state that only its source and expanders set up.
+            replay = not stages.independent and work.plan is None and queries.has_work(db)
+            self.journal = Journal(self._batches, self.generation, replay, list_failures)
             self._resources = stack.pop_all()
 
     def _lock(self) -> FileLock:
@@ -150,14 +139,11 @@ class Job:
             query = "SELECT seq, item FROM records WHERE seq > ? ORDER BY seq LIMIT ?"
             return [(seq, codec.loads(item)) for seq, item in db.execute(query, (after, limit))]
 
-    def tally(self) -> Counts:
+    def totals(self) -> tuple[Counts, tuple[int, int] | None]:
+        """The whole job's counts; and after a refresh, how many leaves are new and gone."""
+        self.commit()
         with self._batches.use(writing=False) as db:
-            return queries.tally(db)
-
-    def changes(self) -> tuple[int, int]:
-        """How many leaves the latest refresh found new, and how many gone."""
-        with self._batches.use(writing=False) as db:
-            return queries.changes(db)
+            return queries.counts(db), queries.changes(db) if self.is_refreshing else None
 
     def close(self, outcome: str, message: str | None, *, complete: bool) -> None:
         """Record how the run ended, and let go of the folder."""

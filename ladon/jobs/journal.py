@@ -1,4 +1,4 @@
-"""The traversal's memory, kept in a job's journal."""
+"""The crawl's checkpoints, kept in a job's journal."""
 
 import sqlite3
 import time
@@ -9,10 +9,10 @@ from ladon import codec
 from ladon.base.text import redact
 from ladon.engine.checkpoints import CheckpointStore
 from ladon.engine.listener import RelayedError, error_type, format_traceback, is_expected
-from ladon.engine.nodes import Branch, Failure, Leaf
+from ladon.engine.nodes import Branch, Counts, Failure, Leaf
 from ladon.jobs.batches import Batches
 from ladon.jobs.database import JobError, State, storable
-from ladon.jobs.matching import match
+from ladon.jobs.matching import match, merge
 from ladon.networking.tracker import ResponseTracker
 from ladon.networking.urls import host_of
 from ladon.plugins.models import Expansion
@@ -35,7 +35,11 @@ class _Unread(Sequence[object]):
 
 
 class Journal(CheckpointStore):
-    def __init__(self, batches: Batches, generation: int, *, list_failures: bool) -> None:
+    def __init__(
+        self, batches: Batches, generation: int, replay: bool, list_failures: bool
+    ) -> None:
+        """With ``replay``, finished expansions are made again, for the state that they set up."""
+        self._replay = replay
         self._batches = batches
         self._generation = generation
         self._list_failures = list_failures
@@ -46,7 +50,7 @@ class Journal(CheckpointStore):
             ).fetchone()[0]
 
     def recall(self, node: int) -> Expansion | Exception | None:
-        if node >= self._first_new:
+        if node >= self._first_new or self._replay:
             return None
         with self._batches.use(writing=False) as db:
             query = "SELECT state, record, children FROM nodes WHERE id = ?"
@@ -54,6 +58,8 @@ class Journal(CheckpointStore):
             if state == State.FAILED:
                 query = "SELECT kind, message, trace, expected FROM failures WHERE node = ?"
                 return RelayedError(*db.execute(query, (node,)).fetchone())
+            if state == State.DROPPED:
+                return Expansion(None, [])
             if state != State.DONE:
                 return None
             query = f"SELECT leaf, ref FROM nodes WHERE {_FIRST} ORDER BY position"
@@ -64,13 +70,24 @@ class Journal(CheckpointStore):
 
     def expanded(
         self, node: int, expansion: Expansion, leaves: bool, seen: ResponseTracker
-    ) -> None:
+    ) -> Expansion:
         texts = [self._text(expansion.record, "record")]
         texts += (self._text(ref, "ref") for ref in expansion.child_refs)
         record, *refs = stored = list(map(redact, texts))
         state = State.DONE if stored == texts else State.SECRET
         with self._batches.use() as db:
-            known = self._reconcile(db, node, refs) if node < self._first_new else None
+            known = None
+            if node < self._first_new:
+                query = "SELECT position, ref FROM nodes WHERE parent = ? AND position >= 0"
+                if db.execute("SELECT state FROM nodes WHERE id = ?", (node,)).fetchone()[0]:
+                    before = [ref for _, ref in sorted(db.execute(query, (node,)))]
+                    order = merge(before, refs)
+                    fresh = expansion.child_refs
+                    children = [fresh[i] if isinstance(i, int) else codec.loads(i) for i in order]
+                    refs = [refs[i] if isinstance(i, int) else i for i in order]
+                    expansion = Expansion(expansion.record, children)
+                known = self._reconcile(db, node, refs)
+                db.execute("DELETE FROM failures WHERE node = ?", (node,))
             new = [i for i, old in enumerate(known) if old is None] if known else range(len(refs))
             db.executemany(
                 "INSERT INTO nodes (id, parent, position, leaf, ref, born) "
@@ -83,6 +100,9 @@ class Journal(CheckpointStore):
                 (state, record, len(refs), node),
             )
             self._count(seen)
+        if self._replay:  # the expander may have noted in a file what it has listed
+            self._batches.commit()
+        return expansion
 
     def _reconcile(self, db: sqlite3.Connection, node: int, refs: list[str]) -> list[int | None]:
         """Give the children that are listed again their new places, and mark the others gone."""
@@ -111,7 +131,7 @@ class Journal(CheckpointStore):
             query = f"SELECT id FROM nodes WHERE {_FIRST} ORDER BY position"
             return [row[0] for row in db.execute(query, (node, count))]
 
-    def to_do(self, branch: Branch, first: int, count: int) -> tuple[int, Iterator[Leaf]]:
+    def to_do(self, branch: Branch, first: int, count: int, counts: Counts) -> Iterator[Leaf]:
         listed = len(branch.leaves)
         refs = None if isinstance(branch.leaves, _Unread) else branch.leaves
         with self._batches.use() as db:
@@ -120,11 +140,15 @@ class Journal(CheckpointStore):
                     "UPDATE nodes SET state = ? WHERE parent = ? AND position >= ? AND state = ?",
                     (State.OVER_LIMIT, branch.id, count, State.PENDING),
                 )
-            settled = self._tally(db, branch, first, count) if branch.id < self._first_new else 0
-        return count - settled, self._pending(branch, refs, first, count if settled < count else 0)
+            settled = branch.id < self._first_new and self._settled(
+                db, branch, first, count, counts
+            )
+        return self._pending(branch, refs, first, count if settled < count else 0)
 
-    def _tally(self, db: sqlite3.Connection, branch: Branch, first: int, count: int) -> int:
-        """Add what earlier runs made of these leaves to their root's results."""
+    def _settled(
+        self, db: sqlite3.Connection, branch: Branch, first: int, count: int, counts: Counts
+    ) -> int:
+        """Add what earlier runs made of these leaves to ``counts``."""
         states = (State.DONE, State.DROPPED, State.FAILED, State.OVER_LIMIT)
         sums = ", ".join(f"count(*) FILTER (WHERE state = {state:d})" for state in states)
         these = (branch.id, count)
@@ -134,18 +158,17 @@ class Journal(CheckpointStore):
         if over:  # leaves before them are gone
             query = f"UPDATE nodes SET state = 0 WHERE {_FIRST} AND state = {State.OVER_LIMIT:d}"
             db.execute(query, these)
-        root = branch.root
-        root.tally.saved += saved
-        root.tally.dropped += dropped
-        root.tally.failed += failed
-        root.tally.unconsumed += failed  # failures of other stages are pending again
+        counts.saved += saved
+        counts.dropped += dropped
+        counts.failed += failed
+        counts.unconsumed += failed  # failures of other stages are pending again
         if failed and self._list_failures:
             rows = db.execute(
                 "SELECT position, ref, kind, message, trace, expected "
                 f"FROM nodes JOIN failures ON node = id WHERE {_FIRST}",
                 these,
             )
-            root.failures += (
+            branch.subtree.root.failures += (
                 Failure(codec.loads(ref), "consume", RelayedError(*error), first + position)
                 for position, ref, *error in rows
             )

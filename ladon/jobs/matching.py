@@ -32,6 +32,18 @@ def match(known: Sequence[tuple[int, str]], listed: Sequence[str]) -> list[int |
     ]
 
 
+def merge(before: Sequence[str], now: Sequence[str]) -> list[int | str]:
+    """The children of a replayed expansion: each an index into ``now``, or a ref of ``before``.
+
+    A replay loses no child, since an expander that remembers what it has listed, in a database
+    say, lists nothing twice.
+    """
+    matches = match(list(enumerate(before)), now)
+    again = {old: i for i, old in enumerate(matches) if old is not None}
+    kept: list[int | str] = [again.get(old, text) for old, text in enumerate(before)]
+    return kept + [i for i, old in enumerate(matches) if old is None]
+
+
 def _url(text: str) -> str:
     data = orjson.loads(text)
     url = data.get("fields", data).get("url") if isinstance(data, dict) and "$" in data else None

@@ -13,7 +13,7 @@ def fact(db: sqlite3.Connection, name: str) -> Any:
     return row and json.loads(row[0])
 
 
-def tally(db: sqlite3.Connection) -> Counts:
+def counts(db: sqlite3.Connection) -> Counts:
     """The whole job's counts. A saved leaf that is gone from the site is still saved."""
     counted = (
         f"leaf AND state = {State.DONE:d}",
@@ -26,6 +26,11 @@ def tally(db: sqlite3.Connection) -> Counts:
     saved, failed, dropped, pending, branches = db.execute(f"SELECT {sums} FROM nodes").fetchone()
     (unconsumed,) = db.execute("SELECT count(*) FROM failures WHERE stage = 'consume'").fetchone()
     return Counts(saved + failed + dropped + pending, saved, failed, dropped, unconsumed, branches)
+
+
+def has_work(db: sqlite3.Connection) -> bool:
+    unfinished = f"state IN ({State.PENDING:d}, {State.SECRET:d}) AND NOT gone"
+    return bool(db.execute(f"SELECT 1 FROM nodes WHERE {unfinished} LIMIT 1").fetchone())
 
 
 def changes(db: sqlite3.Connection) -> tuple[int, int]:

@@ -61,9 +61,9 @@ class JobReader:
         with database.explained(self.folder):
             yield from self._db.execute(query, params)
 
-    def tally(self) -> Counts:
+    def counts(self) -> Counts:
         with database.explained(self.folder):
-            return queries.tally(self._db)
+            return queries.counts(self._db)
 
     def status(self) -> dict[str, Any]:
         with database.explained(self.folder):
@@ -76,7 +76,7 @@ class JobReader:
             "plugin": facts.get("plugin"),
             "outcome": "running" if self._running else outcome or "killed",
             "message": message,
-            **self.tally().counts(),
+            **self.counts().by_name(),
             "new": new,
             "gone": gone,
             "runs": len(runs),

@@ -5,6 +5,7 @@
     HttpClientError            also a bad URL, header or certificate, and a body over its limit
       CircuitOpenError
         HostDownError
+      RequestFilteredError
       RobotsBlockedError
       RequestTimeoutError
       TransientNetworkError
@@ -29,6 +30,10 @@ class CircuitOpenError(HttpClientError):
 
 class HostDownError(CircuitOpenError):
     """The host has stayed down, so the call was never sent. Its leaf is pending, not failed."""
+
+
+class RequestFilteredError(HttpClientError):
+    """One of the user's Scrapy components dropped the request. That is a choice, not a failure."""
 
 
 class RobotsBlockedError(HttpClientError):

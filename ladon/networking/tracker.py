@@ -1,17 +1,15 @@
-"""The rule that an error page is not data.
+"""What one stage call got from the network, and the rule that an error page is not data.
 
-Runners pass clients through untouched, so a client reports to the current stage call through a
+Runners hand adapters their client untouched, so a client finds the current stage call through a
 context variable. Tasks that a stage starts inherit it.
 """
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
+from ladon.networking.errors import HostDownError, RequestFilteredError
 from ladon.networking.types import Result
-
-T = TypeVar("T")
-R = TypeVar("R", bound=Result[Any])
 
 
 class ErrorPageMeta(dict[str, Any]):
@@ -41,45 +39,55 @@ def result_meta(facts: dict[str, Any]) -> dict[str, Any]:
 
 
 class ResponseTracker:
-    """What one stage call got from the network."""
+    """The state of one stage call that clients read and write.
 
-    __slots__ = ("_error_pages", "calls", "got_data")
+    Part of a call can be judged by itself, under a tracker whose ``outer`` is the call's.
+    """
+
+    role = "consume"
+    outer: "ResponseTracker | None" = None
+    got_data = False
+    """Whether any response was below 400."""
+    filtered = False
+    """Whether one of the user's Scrapy components dropped a request."""
+    unsent = False
+    """Whether a request was not sent because its host is down."""
 
     def __init__(self) -> None:
         self.calls: list[tuple[str, int | None, int]] = []  # URL, status, attempts
-        self.got_data = False
         self._error_pages: list[ErrorPageMeta] = []
 
-    def see(self, result: Result[Any]) -> None:
-        meta = result.meta
-        self.calls.append((meta["url"], dict.get(meta, "status_code"), meta["attempts"]))
-        if type(meta) is ErrorPageMeta:
-            self._error_pages.append(meta)
-        elif result.error is None:
-            self.got_data = True
-
-    async def watch(self, call: Awaitable[T], no_data: type[Exception]) -> T:
-        """The value of a stage call, unless it was made of error pages."""
-        TRACKER.set(self)
-        value = await call
-        if self._error_pages and (problem := self.error_page()):
-            raise no_data(problem)
-        return value
+    def see(self, result: Result[Any]) -> Result[Any]:
+        meta, tracker = result.meta, self
+        is_error_page = type(meta) is ErrorPageMeta
+        while True:
+            tracker.calls.append((meta["url"], dict.get(meta, "status_code"), meta["attempts"]))
+            if result.error is not None:
+                tracker.filtered |= isinstance(result.error, RequestFilteredError)
+                tracker.unsent |= isinstance(result.error, HostDownError)
+            elif not is_error_page:
+                tracker.got_data = True
+            if tracker.outer is None:
+                break
+            tracker = tracker.outer
+        if not isinstance(meta, ErrorPageMeta):
+            return result
+        self._error_pages.append(meta)
+        return result
 
     def error_page(self) -> str | None:
         """Why the call's return value cannot be data, if it cannot."""
-        pages = self._error_pages
-        if self.got_data or not pages or any(page.status_was_read for page in pages):
+        if not (pages := self._error_pages):
+            return None
+        if self.got_data or any(page.status_was_read for page in pages):
             return None
         status, url = dict.get(pages[-1], "status_code"), pages[-1]["url"]
         return f"HTTP {status} from {url} is an error page, not data"
 
 
-TRACKER: ContextVar[ResponseTracker | None] = ContextVar("ladon_witness", default=None)
+TRACKER: ContextVar[ResponseTracker | None] = ContextVar("ladon_tracker", default=None)
 
 
-def tracked(result: R) -> R:
+def tracked(result: Result[Any]) -> Result[Any]:
     """Show a result to the stage call that asked for it, if there is one."""
-    if (tracker := TRACKER.get()) is not None:
-        tracker.see(result)
-    return result
+    return result if (tracker := TRACKER.get()) is None else tracker.see(result)

@@ -10,6 +10,8 @@
       AssetDownloadError          ends the run
 """
 
+from ladon.networking.tracker import TRACKER
+
 
 class PluginError(Exception):
     """The base of the errors that adapters raise on purpose."""
@@ -33,3 +35,10 @@ class LeafUnavailableError(PluginError):
 
 class AssetDownloadError(PluginError):
     """A file that the crawl cannot do without did not arrive."""
+
+
+def unavailable_error() -> type[PluginError]:
+    """The error by which the stage that is running says that it found no data."""
+    tracker = TRACKER.get()
+    in_sink = tracker is None or tracker.role == "consume"
+    return LeafUnavailableError if in_sink else ChildListUnavailableError

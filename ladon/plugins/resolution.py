@@ -108,16 +108,14 @@ class _Resolver:
 
     async def __fetch(self, source: Any, ref: Any, client: Any) -> Any:
         """A source that took an error page for data has failed, like a stage that does."""
-        outer = TRACKER.get()
-        TRACKER.set(seen := ResponseTracker())
+        seen = ResponseTracker()
+        seen.outer = TRACKER.get()
+        TRACKER.set(seen)
         try:
             data = self._fetch_from_source(source, ref, client)
             data = await data if inspect.isawaitable(data) else data
         finally:
-            TRACKER.set(outer)
-            if outer is not None:
-                outer.calls += seen.calls
-                outer.got_data |= seen.got_data
+            TRACKER.set(seen.outer)
         if problem := seen.error_page():
             error = LeafUnavailableError(problem)
             vars(error)["status_code"] = seen.calls[-1][1]

@@ -11,7 +11,7 @@ from scrapy.utils.conf import closest_scrapy_cfg, feed_process_params_from_cli
 from scrapy.utils.project import get_project_settings
 
 from ladon.base.errors import UsageError
-from ladon.engine.outcome import Outcome
+from ladon.engine.lifecycle import Outcome
 from ladon_scrapy.addon import Addon
 from ladon_scrapy.spider.arguments import NAMES
 from ladon_scrapy.spider.spider import LadonSpider
@@ -69,7 +69,7 @@ def _crawl(options: Namespace, settings: Settings) -> Summary:
         raise UsageError(f"a setting is not valid: {error}") if type(error) is ValueError else error
     if not isinstance(crawler.spider, LadonSpider):
         raise KeyboardInterrupt
-    summary = crawler.spider.run.ending.summary
+    summary = crawler.spider.run.summary
     if summary.outcome is None:  # a third Ctrl-C
         raise KeyboardInterrupt
     unlogged = settings["LOG_FILE"] or not settings.getbool("LOG_ENABLED")
@@ -90,15 +90,15 @@ def run(options: Namespace) -> int:
     settings.set("FEEDS", feeds, "cmdline")
     summary = _crawl(options, settings)
     if summary.outcome is not Outcome.BAD_USAGE:
-        tally, fatal = summary.tally, summary.outcome in (Outcome.FATAL, Outcome.NOT_READY)
-        counts = {
-            "leaves_consumed": tally.consumed,
-            "leaves_persisted": tally.saved,
-            "leaves_failed": tally.unconsumed,
-            "errors": tally.failed + tally.failed_branches + fatal,
+        counts, fatal = summary.counts, summary.outcome in (Outcome.FATAL, Outcome.NOT_READY)
+        lines = {
+            "leaves_consumed": counts.consumed,
+            "leaves_persisted": counts.saved,
+            "leaves_failed": counts.unconsumed,
+            "errors": counts.failed + counts.failed_branches + fatal,
         }
         out = sys.stderr if "stdout:" in feeds else sys.stdout
-        out.writelines(f"{name:<17} {count}\n" for name, count in counts.items())
+        out.writelines(f"{name:<17} {count}\n" for name, count in lines.items())
     return _EXIT_CODES.get(summary.outcome, 1)
 
 
@@ -109,6 +109,6 @@ def plan(options: Namespace) -> int:
         print(f"{'roots':<17} {levels[0]}")
         for level in range(1, len(levels) - 1):
             print(f"{f'level {level} branches':<17} {levels[level]}")
-        print(f"{'failed branches':<17} {summary.tally.failed_branches}")
-        print(f"{'leaves':<17} {summary.tally.planned}")
+        print(f"{'failed branches':<17} {summary.counts.failed_branches}")
+        print(f"{'leaves':<17} {summary.counts.planned}")
     return _EXIT_CODES.get(summary.outcome, 1)

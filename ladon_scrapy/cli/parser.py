@@ -93,6 +93,7 @@ def _root_options(parser: argparse.ArgumentParser) -> None:
     add("--ref", action="append", metavar="URL", help="a root, in place of discovery")
     add("--refs", metavar="FILE", help="roots, one a line")
     add("--leaf-limit", metavar="N", help="leaves to take from each root")
+    add("--concurrent", action="store_true", default=None, help="overlap calls that share no state")
     add("--shard", metavar="K/N", help="share K of N of the plan's leaves, or else of the roots")
 
 

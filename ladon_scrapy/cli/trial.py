@@ -5,28 +5,26 @@ import logging
 import pprint
 import re
 from argparse import Namespace
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from scrapy.settings import Settings
 
 from ladon.base.errors import UsageError
-from ladon.engine.drivers import LoopDriver
+from ladon.engine.executor import Ending, StageCall, StageExecutor
 from ladon.engine.listener import format_traceback
 from ladon.engine.loading import typed_refs
-from ladon.engine.stages import Caller, Stages
+from ladon.engine.stages import Stage, Stages
 from ladon.networking.calls import Call
-from ladon.networking.tracker import ResponseTracker
 from ladon.networking.types import Result
 from ladon.plan import parse_plan
-from ladon.plugins.errors import ChildListUnavailableError, LeafUnavailableError
 from ladon_scrapy.cli.crawl import command_settings
 from ladon_scrapy.cli.terminal import show
 from ladon_scrapy.downloader import defaults
-from ladon_scrapy.downloader.client_settings import json_object, spider_policy
-from ladon_scrapy.downloader.embedded import Engine, without_outputs
-from ladon_scrapy.downloader.stage_client import StageClient
-from ladon_scrapy.spider.setup import construct
+from ladon_scrapy.downloader.client_settings import json_object
+from ladon_scrapy.downloader.embedded import Engine
+from ladon_scrapy.spider.standalone import standalone
 
 _SHOWN = 5
 _NOTHING = object()
@@ -56,20 +54,19 @@ class _Trial:
 
     async def run(self, settings: Settings) -> None:
         defaults.apply_defaults(settings, defaults.SPIDER)
-        policy = spider_policy(settings)
-        self._engine = Engine(policy, without_outputs(settings))
-        try:
-            client = StageClient(policy, self._fetch)
-            caller = Caller(LoopDriver(), overlap=True, allow_async=True)
-            arguments = json_object(self._options.plugin_args or {}, "--plugin-args")
-            plugin = await construct(self._options.plugin, arguments, client, caller)
-            await self._follow(plugin, Stages.of(plugin, client, caller))
-        finally:
-            self._engine.ask_to_close()
-            await self._engine.wait_until_ended()
+        arguments = json_object(self._options.plugin_args or {}, "--plugin-args")
 
-    async def _fetch(self, call: Call) -> Result[Any]:
-        result = await self._engine.fetch(call)
+        def attach(engine: Engine) -> Any:
+            return partial(self._fetch, engine)
+
+        async with standalone(settings, self._options.plugin, arguments, attach) as (
+            plugin,
+            stages,
+        ):
+            await self._follow(plugin, stages)
+
+    async def _fetch(self, engine: Engine, call: Call) -> Result[Any]:
+        result = await engine.fetch(call)
         meta = dict(dict.items(result.meta))  # a look that does not count as the adapter's
         facts = [str(result.error) if result.error else str(meta["status_code"])]
         if isinstance(result.value, bytes):
@@ -91,7 +88,7 @@ class _Trial:
         level = names.index(only) if only in names else 0
         if text is None:
             self._enter(f"source {type(plugin.source).__name__}")
-            ref = self._choose(await self._attempt(stages.discover(), ChildListUnavailableError))
+            ref = self._choose((await self._attempt(stages.source, None)).child_refs)
         elif text.lstrip().startswith("{"):
             (ref,) = parse_plan([text], "--ref").leaves
             level = level if only else len(methods) - 1
@@ -102,19 +99,21 @@ class _Trial:
                 return
             if stage < len(stages.expanders):
                 self._enter(f"expander {stage + 1} {type(plugin.expanders[stage]).__name__}: {ref}")
-                found = await self._attempt(stages.expanders[stage](ref), ChildListUnavailableError)
+                found = await self._attempt(stages.expanders[stage], ref)
                 self._say_record(found.record)
                 ref = self._choose(found.child_refs)
-            elif stages.consume is not None:
+            elif stages.sink is not None:
                 self._enter(f"sink {type(plugin.sink).__name__}: {ref}")
-                self._say_record(await self._attempt(stages.consume(ref), LeafUnavailableError))
+                for record in await self._attempt(stages.sink, ref):
+                    self._say_record(record)
 
-    async def _attempt(self, call: Awaitable[Any], no_data: type[Exception]) -> Any:
-        try:
-            return await ResponseTracker().watch(call, no_data)
-        except Exception as error:
-            self._say(format_traceback(error))
-            raise _StageFailed from None
+    async def _attempt(self, stage: Stage, ref: object) -> Any:
+        await StageExecutor().run(call := StageCall(stage, ref))
+        if call.ending is Ending.RETURNED:
+            return call.value
+        is_skipped = call.ending is Ending.SKIPPED
+        self._say("its request was filtered out" if is_skipped else format_traceback(call.error))
+        raise _StageFailed
 
     def _choose(self, refs: Sequence[object]) -> object:
         pick = self._picks.pop(0) if self._picks else 1

@@ -96,6 +96,7 @@ class ShopPlugin:
     """The stages, put together."""
 
     name = "shop"
+    concurrent = True  # no call depends on state that another has left
 
     def __init__(self, url: str) -> None:
         self.source = Departments(url)

@@ -10,7 +10,12 @@ from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
 from ladon.base.text import redact
-from ladon.networking.errors import HttpClientError, RequestTimeoutError, TransientNetworkError
+from ladon.networking.errors import (
+    HttpClientError,
+    RequestFilteredError,
+    RequestTimeoutError,
+    TransientNetworkError,
+)
 from ladon_scrapy.http11.errors import Refused
 
 TIMEOUTS = (exceptions.DownloadTimeoutError, TimeoutError)
@@ -37,7 +42,7 @@ def client_error(error: BaseException, url: str, secret_url: str | None = None) 
     if isinstance(error, NETWORK_ERRORS):
         return TransientNetworkError(f"{text} ({url})")
     if isinstance(error, exceptions.IgnoreRequest):
-        return HttpClientError(f"a middleware dropped the request: {text} ({url})")
+        return RequestFilteredError(f"a middleware dropped the request: {text} ({url})")
     return HttpClientError(f"{type(error).__name__}: {text} ({url})")
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ladon.engine.greenlets import current_fiber
+from ladon.engine.greenlets import current_greenlet
 from ladon.networking.calls import Call, SyncCalls
 from ladon.networking.policy import HostControls, Policy
 from ladon.networking.tracker import tracked
@@ -14,7 +14,7 @@ from ladon.networking.types import Result
 class StageClient(HostControls, SyncCalls):
     """One client for sync and async stages, since a constructor gets it before its kind is known.
 
-    A sync stage runs in a fiber and gets the result. An async one gets a coroutine.
+    A sync stage runs in a greenlet and gets the result. An async one gets a coroutine.
     """
 
     def __init__(self, policy: Policy, fetch: Callable[[Call], Awaitable[Result[Any]]]) -> None:
@@ -22,9 +22,9 @@ class StageClient(HostControls, SyncCalls):
         self._fetch = fetch
 
     def _send(self, call: Call) -> Any:
-        fiber = current_fiber()
-        if fiber is not None:
-            return tracked(fiber.wait(self._fetch(call)))
+        greenlet = current_greenlet()
+        if greenlet is not None:
+            return tracked(greenlet.wait(self._fetch(call)))
         try:
             asyncio.get_running_loop()
         except RuntimeError:

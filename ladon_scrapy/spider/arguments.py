@@ -71,6 +71,7 @@ class Arguments:
     shard: Shard | None = None
     retry_failed: bool = False
     refresh: bool = False
+    concurrent: bool = False
     workers: int = 0
     cluster: str | None = None
 
@@ -122,7 +123,7 @@ def _parse(name: str, value: Any) -> Any:
         if not re.fullmatch("[0-9]{1,18}", text):
             raise UsageError(f"{name} must be a whole number, 0 or more; got {value!r}")
         return int(text)
-    if name in ("retry_failed", "refresh"):
+    if isinstance(getattr(Arguments, name), bool):
         if text.lower() not in _SWITCH:
             raise UsageError(f"{name} must be 1 or 0, got {value!r}")
         return _SWITCH[text.lower()]

@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self, cast
 
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider, DropItem, NotConfigured
@@ -12,12 +12,8 @@ from scrapy.pipelines import ItemPipelineManager
 
 from ladon.engine.listener import Undelivered
 from ladon.engine.nodes import Leaf
-from ladon.engine.outcome import ERRORS
 from ladon_scrapy.downloader.paced import paced
 from ladon_scrapy.feeds.plain import as_item, is_item
-
-if TYPE_CHECKING:
-    from ladon_scrapy.spider.run import SpiderRun
 
 
 class Delivery:
@@ -98,8 +94,8 @@ class RecordStream:
         return True
 
 
-def _run(crawler: Crawler | None) -> "SpiderRun":
-    return cast("SpiderRun", cast(Any, crawler).spider.run)
+def _run(crawler: Crawler | None) -> Any:
+    return cast(Any, crawler).spider.run
 
 
 class Processor(ItemPipelineManager):
@@ -152,13 +148,13 @@ class Processor(ItemPipelineManager):
             await super().close_spider_async()
         except Exception as error:  # Scrapy would log it, and call the run finished
             run.stop(error)
-        await run.ending.conclude()
+        await run.finish()
 
 
 class CallbackPipeline:
     """Calls ``on_leaf`` or ``on_planned_leaf`` with the record itself."""
 
-    def __init__(self, run: "SpiderRun") -> None:
+    def __init__(self, run: Any) -> None:
         self._run = run
 
     @classmethod
@@ -178,7 +174,7 @@ class CallbackPipeline:
                 )
             except DropItem:
                 raise
-            except ERRORS as error:
+            except (Exception, SystemExit) as error:
                 if isinstance(error, SystemExit):
                     self._run.stop(error)
                 raise Undelivered("callback", error) from error

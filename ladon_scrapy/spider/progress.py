@@ -10,7 +10,7 @@ from typing import Any
 from scrapy.crawler import Crawler
 from scrapy.utils.log import get_scrapy_root_handler
 
-from ladon.engine.frontier import Traversal
+from ladon.engine.traversal import Traversal
 from ladon_scrapy.compat.logs import level_of
 from ladon_scrapy.downloader.paced import paced
 
@@ -49,7 +49,7 @@ class Progress:
             handler.setStream(new)
 
     def update(self) -> None:
-        now, tally = monotonic(), self._traversal.tally
+        now, counts = monotonic(), self._traversal.counts
         self._history.append((now, self._traversal.attempts))
         while now - self._history[0][0] > _RATE_SECONDS:
             self._history.popleft()
@@ -59,7 +59,7 @@ class Progress:
             from rich.text import Text
 
             row = Table.grid(padding=(0, 1))
-            bar = ProgressBar(tally.planned or None, tally.planned - tally.pending, width=20)
+            bar = ProgressBar(counts.planned or None, counts.planned - counts.pending, width=20)
             row.add_row(bar, Text(self.text(), no_wrap=False, overflow="fold"))
             self._live.update(row, refresh=True)
         elif self._interval and now >= self._next_line:
@@ -67,17 +67,17 @@ class Progress:
             logger.info("%s", self.text())
 
     def text(self) -> str:
-        tally, growing = self._traversal.tally, self._traversal.roots_left != 0
+        counts, growing = self._traversal.counts, self._traversal.frontier.roots_left != 0
         (then, before), (now, after) = self._history[0], self._history[-1]
         rate = (after - before) / (now - then) if now > then else 0.0
         parts = [
-            f"{tally.planned - tally.pending:,} of {tally.planned:,}{'+' * growing} leaves",
+            f"{counts.planned - counts.pending:,} of {counts.planned:,}{'+' * growing} leaves",
             f"{rate:,.{int(rate < 10)}f}/s",
         ]
         if rate:
-            left = timedelta(seconds=round(tally.pending / rate))
+            left = timedelta(seconds=round(counts.pending / rate))
             parts.append(f"{'at least ' * growing}{left} left")
-        parts.append(f"{tally.failed + tally.failed_branches:,} failed")
+        parts.append(f"{counts.failed + counts.failed_branches:,} failed")
         hosts = paced(self._crawler).hosts.items()
         paused = [f"{k} ({h.paused_until - now:.0f} s)" for k, h in hosts if h.paused_until > now]
         if paused:

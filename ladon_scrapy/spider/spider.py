@@ -10,7 +10,7 @@ from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from ladon.base.errors import ExplainedError
-from ladon.engine.outcome import Outcome
+from ladon.engine.lifecycle import Outcome
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.policy import Policy
 from ladon_scrapy.downloader import bridge
@@ -19,7 +19,6 @@ from ladon_scrapy.downloader.defaults import FORCED
 from ladon_scrapy.downloader.pending import RECORDS_URL
 from ladon_scrapy.spider import defaults
 from ladon_scrapy.spider.arguments import NAMES, Arguments
-from ladon_scrapy.spider.ending import Ending
 from ladon_scrapy.spider.run import SpiderRun
 
 
@@ -39,7 +38,7 @@ class LadonSpider(bridge.BridgeSpider):
         settings = crawler.settings
         # Not in update_settings: `scrapy crawl` lays the process's settings over its work.
         defaults.apply_spider_defaults(settings)
-        ending = Ending(crawler, settings["JOBDIR"], kwargs.get("_job"))
+        run = spider.run = SpiderRun(crawler, kwargs.get("_job"))
         # The journal has the folder. Scrapy's disk queue would keep requests of calls long gone.
         settings.set("JOBDIR", None, FORCED)
         given = {name: spider.preset(name) for name in NAMES if hasattr(spider, name)}
@@ -47,14 +46,13 @@ class LadonSpider(bridge.BridgeSpider):
             name: value for name, value in kwargs.items() if name not in own and value is not None
         }
         try:
-            arguments = Arguments.parse({k: v for k, v in given.items() if v is not None})
+            run.arguments = Arguments.parse({k: v for k, v in given.items() if v is not None})
             spider.policy = spider_policy(settings)
         except ExplainedError as error:
             # Raised from here, it would be lost in a traceback. The run ends with it instead.
-            ending.fail(error)
-            arguments, spider.policy = Arguments(), Policy(HttpClientConfig())
+            run.stop(error)
+            run.arguments, spider.policy = Arguments(), Policy(HttpClientConfig())
             defaults.disarm(settings)
-        spider.run = SpiderRun(crawler, arguments, ending)
         crawler.signals.connect(spider.on_idle, signals.spider_idle)
         crawler.signals.connect(spider.on_error, signals.spider_error)
         return spider
@@ -76,7 +74,7 @@ class LadonSpider(bridge.BridgeSpider):
         return Request(RECORDS_URL, self._records, dont_filter=True)
 
     def _records(self, response: Response) -> AsyncIterator[Any]:
-        self.run.begin(self)
+        self.run.start(self)
         return self.run.stream.items()
 
     def on_error(self, failure: Failure, response: object) -> None:
@@ -84,11 +82,11 @@ class LadonSpider(bridge.BridgeSpider):
             self._mend_stream(failure.value)
 
     def on_idle(self) -> None:
-        task, ending = self.run.task, self.run.ending
+        task = self.run.task
         if task is None or not task.done():
             self._mend_stream(RuntimeError("a spider middleware ended the stream of records"))
             raise DontCloseSpider
-        outcome = ending.outcome(ending.tally())
+        outcome = self.run.outcome()
         raise CloseSpider(outcome.value, error=outcome is not Outcome.FINISHED)
 
     def _mend_stream(self, error: BaseException) -> None:
@@ -96,5 +94,4 @@ class LadonSpider(bridge.BridgeSpider):
         if self.run.stream.broke(error) and self.crawler.engine.running:
             self.crawler.engine.crawl(self._records_request())
         else:
-            self.run.stop(error)
-            self.run.ending.close_spider()
+            self.run.abort(error)

@@ -10,8 +10,8 @@ import orjson
 
 from ladon.base.files import atomic_write
 from ladon.base.text import printable
+from ladon.engine.lifecycle import Outcome
 from ladon.engine.nodes import Counts
-from ladon.engine.outcome import Outcome
 from ladon.jobs.database import storable
 
 logger = logging.getLogger("ladon.spider")
@@ -25,11 +25,12 @@ class Summary:
     finish_reason: str | None = None
     message: str | None = None
     plugin: str | None = None
-    tally: Counts = field(default_factory=Counts)
+    counts: Counts = field(default_factory=Counts)
     causes: Counter[str] = field(default_factory=Counter)
     """This run's failures, by stage and type of exception."""
     levels: list[int] = field(default_factory=list)
     roots_left: int | None = None
+    postponed: int = 0
     job: str | None = None
     plan_out: str | None = None
     changes: tuple[int, int] | None = None
@@ -42,7 +43,7 @@ class Summary:
             "finish_reason": self.finish_reason,
             "message": self.message and storable(self.message),
             "plugin": self.plugin,
-            **self.tally.counts(),
+            **self.counts.by_name(),
             "roots_left": self.roots_left,
             "new": new,
             "gone": gone,
@@ -57,19 +58,23 @@ class Summary:
     def lines(self) -> list[str]:
         if self.outcome is Outcome.BAD_USAGE:
             return [str(self.message)]
-        tally = self.tally
+        counts = self.counts
         lines = [
-            f"{self.finish_reason}: {tally.planned} planned = {tally.saved} saved + "
-            f"{tally.failed} failed + {tally.dropped} dropped + {tally.pending} pending"
+            f"{self.finish_reason}: {counts.planned} planned = {counts.saved} saved + "
+            f"{counts.failed} failed + {counts.dropped} dropped + {counts.pending} pending"
         ]
         if self.message:
             lines.append(self.message)
-        if self.outcome is Outcome.FINISHED and not tally.planned:
+        if self.outcome is Outcome.FINISHED and not counts.planned:
             lines.append("no leaf was found; `ladon try` shows what each stage returns")
         if self.plan_out:
             lines.append(f"the plan is in {self.plan_out}")
-        if tally.failed_branches:
-            lines.append(f"failed branches, whose leaves are unknown: {tally.failed_branches}")
+        if counts.failed_branches:
+            lines.append(f"failed branches, whose leaves are unknown: {counts.failed_branches}")
+        if self.postponed:
+            lines.append(
+                f"leaves and branches left for later, their host being down: {self.postponed}"
+            )
         if self.roots_left:
             lines.append(f"roots whose leaves are not planned yet: {self.roots_left}")
         lines += (f"{count} x {cause}" for cause, count in self.causes.most_common(10))

@@ -13,11 +13,12 @@ from typing import Any, Self
 from scrapy.crawler import Crawler
 
 from ladon import codec
-from ladon.base.errors import ClusterError
+from ladon.base.errors import ClusterError, UsageError
 from ladon.base.extras import require_extra
-from ladon.engine.frontier import FATAL_IN_SINK, Limits
+from ladon.engine.executor import Ending, StageCall, StageExecutor
+from ladon.engine.frontier import Limits
 from ladon.engine.listener import RelayedError
-from ladon.networking.tracker import TRACKER
+from ladon.engine.stages import Stages, declared
 from ladon_scrapy.compat.logs import level_of
 from ladon_scrapy.downloader.paced import paced
 from ladon_scrapy.spider.arguments import Arguments
@@ -31,10 +32,18 @@ _DEAF_TO_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n
 _WORKERLESS_SECONDS = 30
 
 
-class Workers:
+class Workers(StageExecutor):
+    """An executor that hands the sink's calls to Dask in batches."""
+
     def __init__(
-        self, crawler: Crawler, arguments: Arguments, give_up: Callable[[Exception], None]
+        self,
+        crawler: Crawler,
+        arguments: Arguments,
+        plugin: Any,
+        give_up: Callable[[Exception], None],
     ) -> None:
+        if declared(plugin.sink, plugin) is False:
+            raise UsageError("this sink has concurrent = False, so it cannot run on workers")
         self._dask = require_extra("cluster")
         self._crawler, self._arguments, self._give_up = crawler, arguments, give_up
         self._name = uuid.uuid4().hex
@@ -125,24 +134,31 @@ class Workers:
         self._threads = sum((await client.nthreads()).values())
         self._spawn(self._watch(line.ended))
 
-    def limits(self, alone: Limits) -> Limits:
+    def widen(self, stages: Stages, alone: Limits) -> tuple[Stages, Limits]:
+        """Asking for workers declares the sink concurrent. Enough calls keep them all busy."""
+        assert stages.sink is not None
         calls = max(alone.calls, 2 * _BATCH * self._threads)
-        return replace(alone, calls=calls, roots=calls, per_host=calls * 3 // 4)
+        stages = replace(stages, sink=replace(stages.sink, concurrent=True))
+        return stages, replace(alone, calls=calls, per_host=calls * 3 // 4)
 
-    async def consume(self, ref: object) -> object:
+    async def run(self, call: StageCall) -> None:
+        if call.role != "consume":
+            return await super().run(call)
         loop = asyncio.get_running_loop()
-        self._batch.append((codec.dumps(ref), reply := loop.create_future()))
-        if len(self._batch) >= _BATCH:
-            self._submit()
-        elif self._timer is None:
-            self._timer = loop.call_later(_BATCH_SECONDS, self._submit)
-        record, error, calls = await reply
-        if (seen := TRACKER.get()) is not None:
-            seen.calls += calls
-        if error is None:
-            return codec.loads(record)
-        fatal, *facts = error
-        raise RelayedError(*facts) if fatal is None else FATAL_IN_SINK[fatal](facts[1])
+        try:
+            self._batch.append((codec.dumps(call.ref), reply := loop.create_future()))
+            if len(self._batch) >= _BATCH:
+                self._submit()
+            elif self._timer is None:
+                self._timer = loop.call_later(_BATCH_SECONDS, self._submit)
+            call.ending, payload, call.calls = await reply
+            if isinstance(payload, bytes):
+                call.value = codec.loads(payload)
+            else:
+                call.error = RelayedError(*payload)
+        except codec.CodecError as error:
+            call.ending, call.error = Ending.FAILED, error
+        return None
 
     def _submit(self) -> None:
         if self._timer is not None:
@@ -159,7 +175,7 @@ class Workers:
             )
         except self._dask.KilledWorker:
             message = "each worker that was given this leaf's batch died"
-            replies = [(None, (None, "KilledWorker", message, message, True), [])] * len(batch)
+            replies = [(Ending.FAILED, ("KilledWorker", message, message, True), [])] * len(batch)
         except (Exception, asyncio.CancelledError) as error:
             if asyncio.current_task() in self._tasks:
                 self._give_up(ClusterError(f"the cluster failed: {error!r}"))

@@ -12,22 +12,16 @@ from scrapy.settings import Settings
 
 from ladon import codec
 from ladon.base.text import printable
-from ladon.engine.drivers import LoopDriver
-from ladon.engine.frontier import FATAL_IN_SINK
+from ladon.engine.executor import Ending, StageCall, StageExecutor
 from ladon.engine.listener import describe, error_type, format_traceback, is_expected
-from ladon.engine.stages import Caller, Stages
-from ladon.networking.tracker import ResponseTracker
-from ladon.plugins.errors import LeafUnavailableError
-from ladon_scrapy.downloader.client_settings import spider_policy
-from ladon_scrapy.downloader.embedded import Engine, new_loop, without_outputs
+from ladon_scrapy.downloader.embedded import Engine, new_loop
 from ladon_scrapy.downloader.paced import paced
-from ladon_scrapy.downloader.stage_client import StageClient
-from ladon_scrapy.spider.run import tune_collector
-from ladon_scrapy.spider.setup import construct
+from ladon_scrapy.spider.setup import tune_collector
+from ladon_scrapy.spider.standalone import standalone
 from ladon_scrapy.workers.permits import ClusterPermits
 
-Reply = tuple[bytes | None, tuple[Any, ...] | None, list[Any]]
-"""A leaf's encoded record; or its error, with its place in FATAL_IN_SINK; and its calls."""
+Reply = tuple[Ending, Any, list[Any]]
+"""How a call ended; its encoded value, or the parts of a ``RelayedError``; and its requests."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +33,7 @@ class WorkerConfig:
     owns_process: bool
 
 
-class _Crew:
+class _WorkerEngine:
     """A thread of its own, so that slow parsing does not stop the worker's heartbeat."""
 
     def __init__(self, name: str, worker: Any) -> None:
@@ -56,35 +50,29 @@ class _Crew:
             if not self.ready.done():
                 self.ready.set_exception(error)
         finally:
-            _crews.pop(self._name, None)
+            _engines.pop(self._name, None)
 
     async def _serve(self) -> None:
         worker = self._worker
-        turns = await ClusterPermits.join(
+        permits = await ClusterPermits.join(
             worker.scheduler.address, worker.connection_args, self._name, None
         )
         try:
-            orders: WorkerConfig = pickle.loads(turns.orders)
-            policy = spider_policy(orders.settings)
-            engine = Engine(
-                policy, without_outputs(orders.settings), allowed_domains=orders.allowed_domains
-            )
-            try:
-                await engine.started()
-                paced(engine.crawler).cluster = turns
-                client = StageClient(policy, engine.fetch)
-                caller = Caller(LoopDriver(), overlap=True, allow_async=True)
-                plugin = await construct(orders.plugin, orders.plugin_args, client, caller)
-                self._stages = Stages.of(plugin, client, caller)
-                if orders.owns_process:
+            config: WorkerConfig = pickle.loads(permits.orders)
+
+            def attach(engine: Engine) -> Any:
+                paced(engine.crawler).cluster = permits
+                return engine.fetch
+
+            parts = config.settings, config.plugin, config.plugin_args, attach
+            async with standalone(*parts, allowed_domains=config.allowed_domains) as (_, stages):
+                self._stages, self._executor = stages, StageExecutor()
+                if config.owns_process:
                     tune_collector()
                 self.ready.set_result(None)
-                await turns.ended
-            finally:
-                engine.ask_to_close()
-                await engine.wait_until_ended()
+                await permits.ended
         finally:
-            turns.close()
+            permits.close()
 
     def consume(self, refs: list[bytes]) -> list[Reply]:
         async def batch() -> list[Reply]:
@@ -93,38 +81,40 @@ class _Crew:
         return asyncio.run_coroutine_threadsafe(batch(), self._loop).result()
 
     async def _consume(self, ref: bytes) -> Reply:
-        assert self._stages.consume is not None
-        seen = ResponseTracker()
+        assert self._stages.sink is not None
+        call = StageCall(self._stages.sink, None)
         try:
-            record = await seen.watch(self._stages.consume(codec.loads(ref)), LeafUnavailableError)
-            return codec.dumps(record), None, seen.calls
-        except Exception as error:
-            fatal = next((i for i, cls in enumerate(FATAL_IN_SINK) if isinstance(error, cls)), None)
-            facts = (error_type(error), printable(str(error)), printable(format_traceback(error)))
-            return None, (fatal, *facts, is_expected(error)), seen.calls
+            call.ref = codec.loads(ref)
+            await self._executor.run(call)
+            if call.ending in (Ending.RETURNED, Ending.SKIPPED):
+                return call.ending, codec.dumps(call.value), call.calls
+        except codec.CodecError as error:
+            call.ending, call.error = Ending.FAILED, error
+        texts = error_type(call.error), str(call.error), format_traceback(call.error)
+        return call.ending, (*map(printable, texts), is_expected(call.error)), call.calls
 
 
-_crews: dict[str, _Crew] = {}
+_engines: dict[str, _WorkerEngine] = {}
 _lock = threading.Lock()
 
 
-def _crew(name: str, worker: Any) -> _Crew:
+def _engine_of(name: str, worker: Any) -> _WorkerEngine:
     with _lock:
-        if (crew := _crews.get(name)) is None:
-            crew = _crews[name] = _Crew(name, worker)
-    return crew
+        if (engine := _engines.get(name)) is None:
+            engine = _engines[name] = _WorkerEngine(name, worker)
+    return engine
 
 
 async def prepare(name: str, dask_worker: Any) -> str | None:
     """Build the plugin. Returns what keeps this worker from that, if anything does."""
     try:
-        await asyncio.wrap_future(_crew(name, dask_worker).ready)
+        await asyncio.wrap_future(_engine_of(name, dask_worker).ready)
     except Exception as error:
         return describe(error)
     return None
 
 
 def consume_batch(name: str, refs: list[bytes]) -> bytes:
-    crew = _crew(name, get_worker())
-    crew.ready.result()
-    return pickle.dumps(crew.consume(refs))  # or Dask would look into each part
+    engine = _engine_of(name, get_worker())
+    engine.ready.result()
+    return pickle.dumps(engine.consume(refs))  # or Dask would look into each part

@@ -30,6 +30,7 @@ class Random:
 
     def __init__(self, seed, doomed=None):
         self.seed, self.doomed = seed, doomed
+        self.concurrent = True if seed % 3 else None
         self.levels = self.dice("").randint(1, 3)
         self.limit = self.dice("limit").choice([0, 0, 1, 4])
         self.source, self.expanders, self.sink = self, [self] * self.levels, self

@@ -26,7 +26,7 @@ class Crawl:
 
     @property
     def summary(self):
-        return self.crawler.spider.run.ending.summary
+        return self.crawler.spider.run.summary
 
     @property
     def stats(self):

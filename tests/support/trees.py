@@ -80,6 +80,7 @@ class AsyncStages(Stages):
 
 class Tree:
     name = "tree"
+    concurrent = True
     stages = Stages
 
     def __init__(self, url, levels=1):
@@ -95,6 +96,7 @@ class Listed:
     """One root with these leaves, which this function consumes."""
 
     name = "listed"
+    concurrent = True
 
     def __init__(self, leaves, consume=lambda ref, client: ref):
         self.source, self.expanders = self, [self]

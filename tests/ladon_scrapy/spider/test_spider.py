@@ -14,7 +14,7 @@ from scrapy.http import Response
 from sites import reply
 from trees import AsyncTree, Listed, Node, Stages, Tree, plant
 
-from ladon import CrawlPlan, Expansion, Ref
+from ladon import CrawlPlan, Expansion, ExpansionNotReadyError, Ref
 from ladon_scrapy import LadonSpider
 
 
@@ -67,19 +67,20 @@ def test_the_look_ahead_is_bounded():
 
     class Wide(Listed):
         def discover(self, client):
-            return range(2000)
+            return range(600)
 
         def expand(self, ref, client):
             expanded.append(ref)
-            return Expansion(None, ["http://a/"])
+            return Expansion(None, ["http://a/"] * 1000)
 
     async def consume(ref, client):
         if not seen:
             await asyncio.sleep(0.2)
             seen.append(len(expanded))
+        raise ExpansionNotReadyError
 
-    assert crawl(Wide([], consume)).counts[1] == 2000
-    assert 16 < seen[0] <= 256
+    crawl(Wide([], consume))
+    assert 50 <= seen[0] <= 50 + 256
 
 
 def test_other_peoples_components_see_the_crawl(site):
@@ -210,9 +211,9 @@ class Loses:
 def test_no_ticket_hangs_whatever_a_middleware_does(site, caplog):
     plant(site, 1, 6)
     result = crawl(Tree(site.url), {"DOWNLOADER_MIDDLEWARES": {Loses: 1}})
-    assert (result.counts, result.paths) == ((6, 2, 4, 0, 0), ["/0/moved", "made up"])
+    assert (result.counts, result.paths) == ((6, 2, 3, 1, 0), ["/0/moved", "made up"])
     assert caplog.text.count("lost inside Scrapy") == 2
-    assert "not wanted" in caplog.text and "scheduler refused" in caplog.text
+    assert "scheduler refused" in caplog.text
 
 
 def test_calls_under_gather_in_a_constructor_and_from_a_thread(site, caplog):

@@ -1,0 +1,151 @@
+"""One run, from its plugin to its outcome. The spider and the runners are built on this."""
+
+import enum
+from asyncio import CancelledError
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ladon.base.errors import ExplainedError
+from ladon.engine.checkpoints import CheckpointStore, OpenJob
+from ladon.engine.config import RunConfig
+from ladon.engine.drivers import Driver
+from ladon.engine.executor import StageExecutor
+from ladon.engine.frontier import Limits
+from ladon.engine.listener import CrawlListener, RelayedError, describe
+from ladon.engine.nodes import Counts, Failure, Root
+from ladon.engine.stages import Caller, Stages
+from ladon.engine.traversal import Traversal
+from ladon.plan import CrawlPlan
+from ladon.plugins.errors import ExpansionNotReadyError
+from ladon.plugins.models import Expansion
+
+
+class Outcome(enum.StrEnum):
+    FINISHED = "finished"
+    PARTIAL = "partial"
+    NOT_READY = "not_ready"
+    FATAL = "fatal"
+    BAD_USAGE = "bad_usage"
+    INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a run is asked to do."""
+
+    plugin: Any
+    config: RunConfig
+    roots: Sequence[object] | None = None
+    plan: CrawlPlan[Any] | None = None
+    dry: bool = False
+    plugin_args: Mapping[str, object] | None = None
+    shard: str | None = None
+
+    def stages(self, client: object, caller: Caller) -> Stages:
+        plan = self.plan and Expansion(self.plan.record, self.plan.leaves)
+        options: dict[str, Any] = {"roots": self.roots, "plan": plan, "dry": self.dry}
+        return Stages.of(self.plugin, client, caller, self.config, **options)
+
+
+class RunLifecycle(CrawlListener):
+    """``open`` a job, ``begin`` the traversal, have a driver run it, and ``conclude``."""
+
+    work: Work
+    job: OpenJob | None = None
+    traversal: Traversal | None = None
+    changes: tuple[int, int] | None = None
+    """After a refresh: how many leaves are new, and how many gone."""
+
+    def __init__(self, logger: Any) -> None:
+        super().__init__("", logger)
+        self._errors: list[BaseException] = []
+        self._plan_records: list[object] = []
+        self._plan_leaves: list[object] = []
+        self._plan_errors: list[str] = []
+
+    def open(self, work: Work, stages: Stages, open_job: Callable[[Work, Stages], OpenJob]) -> None:
+        self.work, self._plugin_name = work, stages.name
+        if work.config.job_dir is not None and not work.dry:
+            self.job = open_job(work, stages)
+
+    def begin(
+        self, stages: Stages, limits: Limits, executor: StageExecutor, driver: Driver
+    ) -> Traversal:
+        store, limit = (
+            self.job.journal if self.job else CheckpointStore(),
+            self.work.config.leaf_limit,
+        )
+        self.traversal = Traversal(stages, limits, limit, store, self, executor, driver)
+        return self.traversal
+
+    def stop(self, error: BaseException) -> None:
+        """End the run with this error. The calls under way go on to their end."""
+        self._errors.append(error)
+        if self.traversal is not None:
+            self.traversal.stop()
+
+    @property
+    def errors(self) -> list[BaseException]:
+        """What ended the run, the first cause first. An interruption is no error."""
+        errors = (self.traversal and self.traversal.fatal, *self._errors)
+        return [e for e in errors if e and not isinstance(e, KeyboardInterrupt | CancelledError)]
+
+    @property
+    def message(self) -> str | None:
+        return "\n".join(dict.fromkeys(map(describe, self.errors))) or None
+
+    def counts(self, counts: Counts | None = None) -> Counts:
+        """This run's counts, or the given ones, with the failed branches of its plan."""
+        if self.traversal is None:
+            return counts or Counts()
+        counts = replace(counts or self.traversal.counts)
+        counts.failed_branches += len(self.work.plan.errors) if self.work.plan else 0
+        return counts
+
+    def outcome(self, counts: Counts | None = None) -> Outcome:
+        counts, traversal = counts or self.counts(), self.traversal
+        for error in self.errors:
+            kind = error.kind if isinstance(error, RelayedError) else None
+            if isinstance(error, ExpansionNotReadyError) or kind == "ExpansionNotReadyError":
+                return Outcome.NOT_READY
+            is_usage = traversal is None and isinstance(error, ExplainedError)
+            return Outcome.BAD_USAGE if is_usage else Outcome.FATAL
+        if traversal is None or not traversal.is_complete:
+            return Outcome.INTERRUPTED
+        has_gaps = counts.failed or counts.failed_branches or traversal.postponed
+        return Outcome.PARTIAL if has_gaps else Outcome.FINISHED
+
+    def conclude(self) -> Counts:
+        """Close the job. Returns the final counts, which in a job cover its earlier runs too."""
+        counts = self.counts()
+        if self.job is None:
+            return counts
+        try:
+            try:
+                totals, self.changes = self.job.totals()
+                counts = self.counts(totals)
+            finally:
+                outcome = self.outcome(counts)
+                is_complete = outcome in (Outcome.FINISHED, Outcome.PARTIAL)
+                self.job.close(outcome, self.message, complete=is_complete)
+        except ExplainedError as error:
+            self.stop(error)
+        return counts
+
+    def plan(self) -> CrawlPlan[Any]:
+        """What a dry pass found. A plan of several roots has no record."""
+        record = self._plan_records[0] if len(self._plan_records) == 1 else None
+        return CrawlPlan(record, tuple(self._plan_leaves), tuple(self._plan_errors))
+
+    def planned(self, root: Root) -> None:
+        if self.work.dry:
+            self._plan_records.append(root.record)
+
+    def listed(self, leaves: Sequence[object]) -> None:
+        self._plan_leaves += leaves
+
+    def failed(self, root: Root | None, failure: Failure) -> None:
+        super().failed(root, failure)
+        if self.work.dry:
+            self._plan_errors.append(str(failure))
