@@ -124,9 +124,14 @@ def encode(value: Any, depth: int = 0) -> Any:
         raise CodecError(f"cannot store a value that holds itself or is over {MAX_DEPTH} deep")
     depth += 1
     if cls is Ref:
-        if type(value.raw) is dict and not value.raw:
-            return {"$": "ref", "url": encode(value.url)}
-        return {"$": "ref", "url": encode(value.url), "raw": encode(value.raw, depth)}
+        data = {"$": "ref", "url": encode(value.url)}
+        if type(value.raw) is not dict or value.raw:
+            data["raw"] = encode(value.raw, depth)
+        if value.key is not None:
+            data["key"] = encode(value.key, depth)
+        if value.version is not None:
+            data["version"] = encode(value.version, depth)
+        return data
     if cls is list:
         return [encode(member, depth) for member in value]
     if cls is dict and "$" not in value and all(map(_is_name, value)):
@@ -247,9 +252,8 @@ def _decode(data: Any, typed: bool) -> Any:
     if (kind := data.get("$")) is None:
         return _members(data, typed)
     if kind == "ref":
-        return Ref(
-            _decode(data["url"], typed), _decode(data["raw"], typed) if "raw" in data else {}
-        )
+        del data["$"]
+        return Ref(**_members(data, typed))
     if kind == "object":
         fields = _members(data["fields"], typed)
         return _instance(data["class"], fields) if typed else fields

@@ -101,6 +101,9 @@ class Traversal:
                 raise call.error
             listing = call.value if call.ending is Ending.RETURNED else Expansion(None, [])
             found = self._store.expanded(SOURCE, listing, False, call)
+            for ref, error in call.gaps:
+                self.counts.failed_branches += 1
+                self._listener.failed(None, Failure(ref, "expand", error))
         refs = found.child_refs
         self.frontier.add_roots(refs, self._store.child_ids(SOURCE, len(refs)))
         self._listener.discovered(refs)

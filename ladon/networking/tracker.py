@@ -15,7 +15,7 @@ from ladon.networking.types import Result
 class ErrorPageMeta(dict[str, Any]):
     """The ``meta`` of a response of 400 or above. It notices when its status is read."""
 
-    status_was_read = False
+    status_was_read = body_was_read = False
 
     def __getitem__(self, key: str) -> Any:
         self.status_was_read |= key == "status_code"
@@ -31,6 +31,15 @@ class ErrorPageMeta(dict[str, Any]):
     def items(self) -> Any:
         self.status_was_read = True
         return super().items()
+
+
+class _ErrorPage(Result[Any]):
+    """A result that notices when its body is read."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "value":
+            vars(self)["meta"].body_was_read = True
+        return super().__getattribute__(name)
 
 
 def result_meta(facts: dict[str, Any]) -> dict[str, Any]:
@@ -55,6 +64,7 @@ class ResponseTracker:
 
     def __init__(self) -> None:
         self.calls: list[tuple[str, int | None, int]] = []  # URL, status, attempts
+        self.gaps: list[tuple[object, Exception]] = []
         self._error_pages: list[ErrorPageMeta] = []
 
     def see(self, result: Result[Any]) -> Result[Any]:
@@ -73,16 +83,29 @@ class ResponseTracker:
         if not isinstance(meta, ErrorPageMeta):
             return result
         self._error_pages.append(meta)
-        return result
+        return _ErrorPage(result.value, None, meta)
 
     def error_page(self) -> str | None:
         """Why the call's return value cannot be data, if it cannot."""
         if not (pages := self._error_pages):
             return None
         if self.got_data or any(page.status_was_read for page in pages):
+            pages = [page for page in pages if _was_parsed_blindly(page)]
+        if not pages:
             return None
         status, url = dict.get(pages[-1], "status_code"), pages[-1]["url"]
         return f"HTTP {status} from {url} is an error page, not data"
+
+
+def _was_parsed_blindly(page: ErrorPageMeta) -> bool:
+    """404 and 410 are exempt, because they are a common way for a listing to end."""
+    status = dict.get(page, "status_code", 0)
+    return (
+        page.body_was_read
+        and not page.status_was_read
+        and status < 500
+        and status not in (404, 410)
+    )
 
 
 TRACKER: ContextVar[ResponseTracker | None] = ContextVar("ladon_tracker", default=None)
@@ -91,3 +114,11 @@ TRACKER: ContextVar[ResponseTracker | None] = ContextVar("ladon_tracker", defaul
 def tracked(result: Result[Any]) -> Result[Any]:
     """Show a result to the stage call that asked for it, if there is one."""
     return result if (tracker := TRACKER.get()) is None else tracker.see(result)
+
+
+def report_gap(ref: object, error: Exception) -> bool:
+    """Let a source record a failed branch, and go on. False if no run is there to record it."""
+    if (tracker := TRACKER.get()) is None or tracker.role != "discover":
+        return False
+    tracker.gaps.append((ref, error))
+    return True

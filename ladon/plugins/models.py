@@ -1,6 +1,6 @@
 """The values that stages hand to each other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, cast
 
@@ -17,6 +17,10 @@ class Ref(Generic[RawT_co]):
 
     url: str
     raw: RawT_co = field(default_factory=cast(Any, dict))
+    key: Hashable | None = field(default=None, kw_only=True)
+    """Refs with equal keys are one node in the whole crawl."""
+    version: object = field(default=None, kw_only=True)
+    """While it stays the same, an update takes the leaf to be unchanged."""
 
     def __str__(self) -> str:
         return self.url

@@ -345,11 +345,22 @@ def test_a_failure_does_not_keep_its_page_alive():
         (lambda get: get("missing").meta.get("status_code"), True),
         (lambda get: dict(get("missing").meta)["status_code"], True),
         (lambda get: (get("missing").value, get("fine").value), True),
+        (lambda get: (get("fine").value, get("forbidden").value), False),
+        (lambda get: (get("fine").value, get("forbidden").ok), True),
+        (
+            lambda get: (
+                get("fine").value,
+                (page := get("forbidden")).value,
+                page.meta["status_code"],
+            ),
+            True,
+        ),
         (lambda get: "no request at all", True),
     ],
 )
 def test_an_error_page_is_not_data(site, use, is_data):
     site.routes |= {"/missing": reply("Not found", 404), "/broken": reply("Oops", 500)}
+    site.routes["/forbidden"] = reply("Log in", 403)
     with HttpClient() as client:
         result = run_plugin(
             Listed("a", lambda ref, c: use(lambda path: c.get(site / path))), client, RunConfig()
@@ -372,3 +383,33 @@ def test_an_error_page_is_no_list_of_children(site):
         assert error.startswith("expander branch 'r1': HTTP 404")
         with pytest.raises(ladon.ChildListUnavailableError, match="HTTP 404"):
             run_crawl("r1", Careless(), client, RunConfig())
+
+
+def test_each_runner_logs_that_it_started_and_finished(caplog):
+    caplog.set_level(logging.INFO)
+    plugin, config = Script({"r00": LeafUnavailableError()}), RunConfig()
+    plan = plan_crawl_sync("r", plugin, None)
+    for runner, arguments in [
+        (run_crawl, ("r", plugin, None, config)),
+        (async_run_crawl, ("r", plugin, None, config)),
+        (run_plugin, (plugin, None, config)),
+        (async_run_plugin, (plugin, None, config)),
+        (plan_crawl_sync, ("r", plugin, None)),
+        (plan_crawl, ("r", plugin, None)),
+        (execute_plan_sync, (plan, plugin, None, config)),
+        (execute_plan, (plan, plugin, None, config)),
+    ]:
+        caplog.clear()
+        if asyncio.iscoroutine(result := runner(*arguments)):
+            asyncio.run(result)
+        first, last = (record for record in caplog.records if record.levelno == logging.INFO)
+        assert (first.message, last.message) == (
+            f"{runner.__name__} started",
+            f"{runner.__name__} finished",
+        )
+        assert (
+            first.name == last.name == runner.__module__ and first.plugin == last.plugin == "script"
+        )
+        assert first.ref == ("r" if arguments[0] == "r" else None) and last.leaf_count == 4
+        counts = (last.leaves_consumed, last.leaves_persisted, last.leaves_failed)
+        assert counts == ((3, 3, 1) if config in arguments else (0, 0, 0))
