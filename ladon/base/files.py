@@ -1,19 +1,63 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and the locks by which their writers take turns."""
 
 import errno
+import itertools
 import os
-import secrets
+import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
+
+if sys.platform == "win32":
+    _FLAGS = os.O_RDWR | os.O_BINARY
+
+    def lock(fd: int, *, wait: bool = True) -> bool:
+        return False
+
+    def unlock(fd: int) -> None:
+        pass
+
+else:
+    import fcntl
+
+    _FLAGS = os.O_RDWR | os.O_NOFOLLOW
+
+    def lock(fd: int, *, wait: bool = True) -> bool:
+        """Lock an open file. False if it is taken, or if its file system has no locks."""
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return False
+        return True
+
+    def unlock(fd: int) -> None:
+        fcntl.flock(fd, fcntl.LOCK_UN)
 
 
-def draft_beside(path: Path) -> Path:
-    """A new name in the same folder, from which a rename to ``path`` is atomic."""
-    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.part")
+def _is_at(fd: int, path: Path) -> bool:
+    """Whether ``path`` still names the open file."""
+    try:
+        return os.path.samestat(os.fstat(fd), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[bool]:
+    """Keep other writers from the file at ``path``. Gives whether there is one."""
+    while path.exists():
+        with path.open("rb+") as file:
+            if not lock(file.fileno()):
+                file.close()  # Windows cannot replace an open file
+            elif not _is_at(file.fileno(), path):
+                continue  # it was replaced while this process waited
+            yield True
+            return
+    yield False
 
 
 def check_writable(path: Path) -> None:
@@ -28,29 +72,110 @@ def check_writable(path: Path) -> None:
             raise OSError(error.errno, error.strerror, str(path)) from None
 
 
-def publish(draft: Path, path: Path, *, sync: bool = True) -> None:
-    """Put a finished draft in the place of ``path``, keeping that file's permissions."""
+def _sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def publish(draft: Path, path: Path, *, sync: bool = True, private: bool = False) -> None:
+    """Put a finished draft in the place of ``path``. Unless private, it gets that file's mode."""
     if sync:
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-    if path.exists():
+        _sync(draft)
+    if not private and path.exists():
         shutil.copymode(path, draft)
     draft.replace(path)
 
 
+def publish_new(draft: Path, path: Path) -> None:
+    """Give a finished draft the name ``path``, or raise ``FileExistsError`` if that is taken."""
+    _sync(draft)
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        raise
+    except OSError:  # a file system without hard links
+        draft.rename(path)
+
+
+class Draft:
+    """A new file that its process keeps locked, so that one without a lock is a dead run's."""
+
+    def __init__(self, path: Path, *, private: bool = False) -> None:
+        """Raises ``FileExistsError`` if a live process has a draft at ``path``."""
+        self.path = path
+        _remove_if_dead(path)
+        fd = os.open(path, _FLAGS | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
+        self._lock: int | None = fd
+        self._identity = os.fstat(fd)
+        if not lock(fd):
+            self._release()
+        elif not _is_at(fd, path):  # another process took it for dead before it was locked
+            self._release()
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
+
+    @classmethod
+    def beside(cls, target: Path, *, private: bool = False) -> Self:
+        """A hidden draft in the same folder, from which a rename to ``target`` is atomic."""
+        target.parent.mkdir(parents=True, exist_ok=True)
+        numbers = itertools.count()
+        while True:
+            with suppress(FileExistsError):
+                name = f"{_draft_prefix(target)}{next(numbers)}.draft"
+                return cls(target.with_name(name), private=private)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.remove()
+
+    def remove(self) -> None:
+        """Delete the draft, unless it has been published. Call this once."""
+        with suppress(FileNotFoundError):
+            if os.path.samestat(self._identity, self.path.stat()):
+                self.path.unlink()
+        self._release()
+
+    def _release(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+
+def _draft_prefix(target: Path) -> str:
+    return f".{os.fsencode(target.name)[:200].decode(errors='ignore')}."
+
+
+def _remove_if_dead(draft: Path) -> None:
+    with suppress(OSError):
+        fd = os.open(draft, _FLAGS)
+        try:
+            if lock(fd, wait=False) and _is_at(fd, draft):
+                draft.unlink()
+        finally:
+            os.close(fd)
+
+
+def remove_dead_drafts(target: Path) -> None:
+    """Delete the drafts of ``target`` that killed processes have left."""
+    is_draft = re.compile(rf"{re.escape(_draft_prefix(target))}\d+\.draft").fullmatch
+    with suppress(OSError):
+        for name in filter(is_draft, os.listdir(target.parent)):
+            _remove_if_dead(target.with_name(name))
+
+
 @contextmanager
-def atomic_write(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
-    """Write ``path``. If the block raises, what was there before stays."""
+def atomic_write(path: Path, *, sync: bool = True, private: bool = False) -> Iterator[BinaryIO]:
+    """Write ``path``. If the block raises, what was there before stays.
+
+    A ``private`` file can be read by its owner only, from its first byte on.
+    """
     if path.exists() and not path.is_file():  # a device or a pipe
         with path.open("wb") as file:
             yield file
         return
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = draft_beside(path)
-    try:
-        with draft.open("xb") as file:
+    with Draft.beside(path, private=private) as draft:
+        with draft.path.open("wb") as file:
             yield file
-        publish(draft, path, sync=sync)
-    finally:
-        draft.unlink(missing_ok=True)
+        publish(draft.path, path, sync=sync, private=private)

@@ -12,7 +12,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import PurePath
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import Any
 from uuid import UUID
 
@@ -23,8 +23,15 @@ from ladon.base.shapes import fields_of
 from ladon.codec import MAX_DEPTH, is_pydantic_url
 
 _AS_TEXT = (str, Decimal, Fraction, UUID, PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
-_JSON_SCALARS = (str, int, bool, type(None))
+_JSON_SCALARS = (str, bool, NoneType)
+_MAX_INT_BITS = 14_000  # Python refuses to write or read an integer of over 4,300 digits
+# orjson would leave out a dataclass's private fields, and round a zone's offset to minutes.
+_OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 _is_item_class = lru_cache(maxsize=1024)(ItemAdapter.is_item_class)
+
+
+class UnexportableError(TypeError, ValueError):
+    """A record holds something that no feed format can."""
 
 
 def is_item(value: object) -> bool:
@@ -43,6 +50,8 @@ def as_item(record: object) -> Any:
 
 def _simpler(value: Any) -> Any:
     """One step toward JSON's types. What the value holds is left as it is."""
+    if isinstance(value, (date, time)):
+        return value.isoformat()
     if (fields := fields_of(value)) is not None:
         return fields
     if isinstance(value, enum.Enum):
@@ -51,8 +60,6 @@ def _simpler(value: Any) -> Any:
         return dict(value)
     if isinstance(value, bytes | bytearray | memoryview):
         return base64.b64encode(value).decode()
-    if isinstance(value, date | time):
-        return value.isoformat()
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, _AS_TEXT) or is_pydantic_url(value):
@@ -69,7 +76,8 @@ def _simpler(value: Any) -> Any:
         return dict(ItemAdapter(value))
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers
         return value.tolist()
-    raise TypeError(f"a feed cannot hold a {type(value).__module__}.{type(value).__qualname__}")
+    cls = type(value)
+    raise UnexportableError(f"a feed cannot hold a {cls.__module__}.{cls.__qualname__}")
 
 
 def plain(value: Any, keep: tuple[type, ...] = (), depth: int = 0) -> Any:
@@ -77,17 +85,22 @@ def plain(value: Any, keep: tuple[type, ...] = (), depth: int = 0) -> Any:
     cls = type(value)
     if cls in _JSON_SCALARS or cls in keep:
         return value
+    if cls is int:
+        if value.bit_length() > _MAX_INT_BITS:
+            raise UnexportableError(f"a feed cannot hold an integer of over {_MAX_INT_BITS} bits")
+        return value
     if cls is float:
-        return value if math.isfinite(value) else None
+        return value if math.isfinite(value) else json.dumps(value)  # "NaN", "Infinity"
     if depth > 2 * MAX_DEPTH:
-        raise ValueError(
+        raise UnexportableError(
             f"a feed cannot hold a value that holds itself or is over {MAX_DEPTH} deep"
         )
     if cls is dict:
-        return {
+        members = {
             key if type(key) is str else _key(key): plain(member, keep, depth + 1)
             for key, member in value.items()
         }
+        return members if len(members) == len(value) else with_text_keys(value)  # which raises
     if cls is list:
         return [plain(member, keep, depth + 1) for member in value]
     return plain(_simpler(value), keep, depth + 1)
@@ -98,8 +111,35 @@ def _key(key: object) -> str:
     return simple if isinstance(simple, str) else json.dumps(simple)
 
 
+def with_text_keys(fields: dict[Any, Any]) -> dict[str, Any]:
+    """The same values under the names that a feed gives their keys."""
+    keys: dict[str, Any] = {}
+    for key in fields:
+        if (name := _key(key)) in keys:
+            raise UnexportableError(
+                f"the keys {keys[name]!r:.80} and {key!r:.80} would have the same name in a feed"
+            )
+        keys[name] = key
+    return {name: fields[key] for name, key in keys.items()}
+
+
 def json_bytes(value: object) -> bytes:
     try:
-        return orjson.dumps(value, _simpler, orjson.OPT_PASSTHROUGH_DATACLASS)
+        data = orjson.dumps(value, _simpler, _OPTIONS)
+        if b"null" not in data or data.count(b"null") == _top_level_nones(value):
+            return data
+        return orjson.dumps(plain(value))  # orjson writes NaN and infinity as null
     except orjson.JSONEncodeError:  # keys that are no text, huge integers, lone surrogates
         return json.dumps(plain(value), separators=(",", ":")).encode()
+
+
+def _top_level_nones(value: object) -> int:
+    return [*map(type, value.values())].count(NoneType) if type(value) is dict else 0
+
+
+def check_exportable(item: object) -> None:
+    """Raise ``UnexportableError`` for an item that no feed could hold."""
+    try:
+        orjson.dumps(item, _simpler, _OPTIONS)
+    except orjson.JSONEncodeError:
+        plain(item)
