@@ -94,10 +94,10 @@ _KINDS = {
 }
 
 
-def dumps(value: object) -> bytes:
+def dumps(value: object, *, lenient: bool = False) -> bytes:
     """One line of JSON, without its line break."""
     try:
-        return orjson.dumps(encode(value))
+        return orjson.dumps(_encode_leniently(value) if lenient else encode(value))
     except orjson.JSONEncodeError as error:
         raise CodecError(f"cannot store a {type(value).__name__}: {error}") from None
 
@@ -109,66 +109,81 @@ def loads(text: bytes | str, *, typed: bool = True) -> Any:
         raise CodecError(f"not valid JSON ({error.msg})") from None
 
 
-def encode(value: Any, depth: int = 0) -> Any:
-    """The value in JSON's own types."""
-    cls = type(value)
-    if cls is str:
-        if value.isascii() or _is_unicode(value):
+class Encoder:
+    def __init__(self, *, lenient: bool = False) -> None:
+        """``lenient`` keeps an object of any other class as its text, if it has a ``__str__``."""
+        self._lenient = lenient
+
+    def encode(self, value: Any, depth: int = 0) -> Any:
+        """The value in JSON's own types."""
+        cls = type(value)
+        if cls is str:
+            if value.isascii() or _is_unicode(value):
+                return value
+        elif cls is int:
+            if -(2**63) <= value < 2**63:
+                return value
+        elif value is None or cls is bool or (cls is float and math.isfinite(value)):
             return value
-    elif cls is int:
-        if -(2**63) <= value < 2**63:
-            return value
-    elif value is None or cls is bool or (cls is float and math.isfinite(value)):
-        return value
-    if depth > MAX_DEPTH:
-        raise CodecError(f"cannot store a value that holds itself or is over {MAX_DEPTH} deep")
-    depth += 1
-    if cls is Ref:
-        data = {"$": "ref", "url": encode(value.url)}
-        if type(value.raw) is not dict or value.raw:
-            data["raw"] = encode(value.raw, depth)
-        if value.key is not None:
-            data["key"] = encode(value.key, depth)
-        if value.version is not None:
-            data["version"] = encode(value.version, depth)
-        return data
-    if cls is list:
-        return [encode(member, depth) for member in value]
-    if cls is dict and "$" not in value and all(map(_is_name, value)):
-        return {key: encode(member, depth) for key, member in value.items()}
-    return _encode_tagged(value, _KINDS.get(cls), depth)
+        if depth > MAX_DEPTH:
+            raise CodecError(f"cannot store a value that holds itself or is over {MAX_DEPTH} deep")
+        depth += 1
+        if cls is Ref:
+            data = {"$": "ref", "url": self.encode(value.url)}
+            if type(value.raw) is not dict or value.raw:
+                data["raw"] = self.encode(value.raw, depth)
+            if value.key is not None:
+                data["key"] = self.encode(value.key, depth)
+            if value.version is not None:
+                data["version"] = self.encode(value.version, depth)
+            return data
+        if cls is list:
+            return [self.encode(member, depth) for member in value]
+        if cls is dict and "$" not in value and all(map(_is_name, value)):
+            return {key: self.encode(member, depth) for key, member in value.items()}
+        return self._tagged(value, _KINDS.get(cls), depth)
+
+    def _tagged(self, value: Any, kind: str | None, depth: int) -> Any:
+        cls: type = type(value)
+        if kind is None and (fields := _fields(value)) is not None:
+            members = {name: self.encode(member, depth) for name, member in fields.items()}
+            return {"$": "object", "class": _class_path(cls), "fields": members}
+        if kind in _SCALARS:
+            return {"$": kind, "v": _SCALARS[kind][1](value)}
+        if kind in _COLLECTIONS:
+            items = [self.encode(member, depth) for member in value]
+            # A set's order changes between processes, and equal refs must have equal text.
+            return {"$": kind, "v": sorted(items, key=repr) if "set" in kind else items}
+        if isinstance(value, enum.Enum):
+            name = None if isinstance(value, enum.Flag) else value.name
+            return {
+                "$": "enum",
+                "class": _class_path(cls),
+                "name": name,
+                "v": self.encode(value.value, depth),
+            }
+        if isinstance(value, Mapping):
+            pairs = [
+                [self.encode(key, depth), self.encode(member, depth)]
+                for key, member in value.items()
+            ]
+            return {"$": kind or "dict", "v": pairs}
+        if cls is SimpleNamespace:
+            return {"$": "namespace", "v": self.encode(vars(value), depth)}
+        if isinstance(value, str) or is_pydantic_url(value):  # lxml's strings, among others
+            return {"$": "text", "v": str(value)}
+        if cls.__module__ == "numpy" and hasattr(value, "tolist"):
+            return self.encode(value.tolist(), depth)
+        if self._lenient and any("__str__" in vars(base) for base in cls.__mro__[:-1]):
+            return {"$": "text", "v": str(value)}
+        raise CodecError(
+            f"cannot store a {cls.__module__}.{cls.__qualname__}; use a dataclass, attrs or "
+            "pydantic class, a named tuple, or built-in values"
+        )
 
 
-def _encode_tagged(value: Any, kind: str | None, depth: int) -> dict[str, Any]:
-    cls: type = type(value)
-    if kind is None and (fields := _fields(value)) is not None:
-        members = {name: encode(member, depth) for name, member in fields.items()}
-        return {"$": "object", "class": _class_path(cls), "fields": members}
-    if kind in _SCALARS:
-        return {"$": kind, "v": _SCALARS[kind][1](value)}
-    if kind in _COLLECTIONS:
-        items = [encode(member, depth) for member in value]
-        # A set's order changes between processes, and equal refs must have equal text.
-        return {"$": kind, "v": sorted(items, key=repr) if "set" in kind else items}
-    if isinstance(value, enum.Enum):
-        name = None if isinstance(value, enum.Flag) else value.name
-        return {
-            "$": "enum",
-            "class": _class_path(cls),
-            "name": name,
-            "v": encode(value.value, depth),
-        }
-    if isinstance(value, Mapping):
-        pairs = [[encode(key, depth), encode(member, depth)] for key, member in value.items()]
-        return {"$": kind or "dict", "v": pairs}
-    if cls is SimpleNamespace:
-        return {"$": "namespace", "v": encode(vars(value), depth)}
-    if isinstance(value, str) or is_pydantic_url(value):  # lxml's strings, among others
-        return {"$": "text", "v": str(value)}
-    raise CodecError(
-        f"cannot store a {cls.__module__}.{cls.__qualname__}; use a dataclass, attrs or pydantic "
-        "class, a named tuple, or built-in values"
-    )
+encode = Encoder().encode
+_encode_leniently = Encoder(lenient=True).encode
 
 
 def is_pydantic_url(value: object) -> bool:

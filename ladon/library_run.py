@@ -9,7 +9,7 @@ from typing import Any, Self
 from ladon.base.text import redact
 from ladon.engine.checkpoints import OpenJob
 from ladon.engine.drivers import LoopDriver, ThreadDriver
-from ladon.engine.executor import StageExecutor
+from ladon.engine.executor import StageCall, StageExecutor
 from ladon.engine.frontier import Limits
 from ladon.engine.lifecycle import RunLifecycle, Work
 from ladon.engine.listener import Undelivered
@@ -96,7 +96,9 @@ class LibraryRun(RunLifecycle):
         super().planned(root)
         self._roots.append(root)
 
-    async def deliver(self, leaf: Leaf, records: Sequence[object]) -> Sequence[object]:
+    async def deliver(
+        self, leaf: Leaf, records: Sequence[object], call: StageCall
+    ) -> Sequence[object]:
         if self._callback is not None:
             try:
                 for record in records:
@@ -105,7 +107,7 @@ class LibraryRun(RunLifecycle):
                 raise
             except Exception as error:
                 raise Undelivered("callback", error) from None
-        return records
+        return [record for record in records if record is not None]
 
     def attempted(self, leaf: Leaf) -> None:
         if self._on_progress is not None:

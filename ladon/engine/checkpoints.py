@@ -39,6 +39,9 @@ class CheckpointStore:
     def saved(self, node: int, items: Sequence[object], seen: ResponseTracker) -> None:
         """A leaf gave these items. With none, a leaf was dropped or a branch skipped."""
 
+    def attach(self, node: int | None, items: Sequence[object]) -> None:
+        """Middlewares made these items of a branch's page, or of no node at all."""
+
     def failed(self, node: int, failure: Failure, seen: ResponseTracker) -> None:
         """A branch or leaf failed."""
 

@@ -2,6 +2,7 @@
 
 import enum
 from asyncio import CancelledError
+from collections.abc import Sequence
 from typing import Any
 
 from ladon.base.errors import FatalCallError
@@ -36,10 +37,28 @@ class StageCall(ResponseTracker):
     ending = Ending.RETURNED
     value: Any = None
     error: BaseException
+    failed_in: str | None = None
+    """The part of Scrapy that raised ``error``, unless the stage did."""
+    has_ended = False
+    given: Sequence[object] | None = None
+    """Its records as the spider middlewares got them."""
+    items: Sequence[object] = ()
+    """The items that came out of those middlewares."""
+    resend: Any = None
+    """The request of a ``Rerun``, to be sent when the stage asks for that page."""
 
-    def __init__(self, stage: Stage, ref: object, level: int = 0) -> None:
+    def __init__(self, stage: Stage, ref: object, level: int = 0, response: Any = None) -> None:
         super().__init__()
         self.stage, self.role, self.ref, self.level = stage, stage.role, ref, level
+        self.response = response
+        """Under the spider, its latest response, or else the one that its ref came from."""
+
+
+class Rerun(BaseException):
+    """A spider middleware wants a page fetched again, so the call must be made again."""
+
+    def __init__(self, request: object) -> None:
+        self.request = request
 
 
 class StageExecutor:

@@ -56,7 +56,8 @@ class Frontier:
         self._unplanned: deque[Subtree] = deque()
         self._listed = 0  # refs that the unplanned subtrees hold
 
-    def add_roots(self, refs: Sequence[object], ids: Sequence[int]) -> None:
+    def add_roots(self, refs: Sequence[object], ids: Sequence[int], response: object) -> None:
+        self._source_response = response
         self._unbegun = enumerate(zip(refs, ids, strict=True))
         self.roots_left = self.levels[0] = len(refs)
 
@@ -103,7 +104,7 @@ class Frontier:
             return False
         for index, (ref, node) in islice(self._unbegun, count):
             subtree = Subtree(Root(index))
-            subtree.top = Branch(ref, subtree, 0, node)
+            subtree.top = Branch(ref, subtree, 0, node, self._source_response)
             subtree.branches = [subtree.top]
             self._unplanned.append(subtree)
             self._branches[0].add(iter(subtree.branches))
@@ -138,7 +139,9 @@ class Frontier:
             branch.leaves = refs
         else:
             children = zip(refs, self._store.child_ids(branch.id, len(refs)), strict=True)
-            branch.branches = [Branch(ref, branch.subtree, level, node) for ref, node in children]
+            branch.branches = [
+                Branch(ref, branch.subtree, level, node, branch.response) for ref, node in children
+            ]
 
     def _descend(self, subtree: Subtree) -> bool:
         """Queue the subtree's next level, if it has one."""

@@ -2,10 +2,12 @@
 
 import logging
 import traceback
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
 
 from ladon.base.errors import ExplainedError
 from ladon.base.text import one_line, printable, redact
+from ladon.engine.executor import StageCall
 from ladon.engine.nodes import Failure, Leaf, Root
 from ladon.networking.errors import HttpClientError
 from ladon.plugins.errors import PluginError
@@ -23,11 +25,13 @@ class Undelivered(Exception):
 class CrawlListener:
     """Takes every record, and logs failures. Runners and the spider add to that."""
 
+    bug_level = logging.WARNING
     how_to_overlap = "set `concurrent = True` on the plugin"
 
     def __init__(self, plugin_name: str, logger: logging.Logger) -> None:
         self._plugin_name = plugin_name
         self._logger = logger
+        self._tracebacks: Counter[tuple[str, object]] = Counter()
 
     def discovered(self, refs: Sequence[object]) -> None:
         """These are the roots."""
@@ -38,8 +42,23 @@ class CrawlListener:
     def listed(self, leaves: Sequence[object]) -> None:
         """A dry pass found these leaves. They come in tree order."""
 
-    async def deliver(self, leaf: Leaf, records: Sequence[object]) -> Sequence[object]:
-        """Pass records on, and return the items that they became: none if they were dropped."""
+    review: Callable[[StageCall, Sequence[object]], Awaitable[None]] | None = None
+    """Sees each call that has ended, with its records, and may change its ending."""
+
+    async def expanded(self, call: StageCall) -> tuple[object, Sequence[object]]:
+        """The response to keep for a call's children, and items that came of it but of no leaf."""
+        return None, ()
+
+    def raised(self, call: StageCall) -> None:
+        """The call ended with an exception."""
+
+    async def deliver(
+        self, leaf: Leaf, records: Sequence[object], call: StageCall
+    ) -> Sequence[object] | None:
+        """Pass records on, and return the items that they became: none if they were dropped.
+
+        ``None`` leaves the leaf pending until the listener calls ``Traversal.settle``.
+        """
         return records
 
     def mostly_waiting(self) -> None:
@@ -56,11 +75,12 @@ class CrawlListener:
     def failed(self, root: Root | None, failure: Failure) -> None:
         error = failure.exception
         where = "" if failure.index is None else f" [{failure.ref}]"
-        # The traceback goes as text, since exc_info would show the passwords in its messages.
-        self._logger.warning(
+        is_bug = not is_expected(error)
+        self._logger.log(
+            self.bug_level if is_bug else logging.WARNING,
             "%s%s",
             one_line(f"{failure}{where}"),
-            "" if is_expected(error) else "\n" + printable(format_traceback(error)),
+            self._traceback(error) if is_bug else "",
             extra={
                 "plugin": self._plugin_name,
                 "ref_index": failure.index,
@@ -68,6 +88,17 @@ class CrawlListener:
                 "error_type": error_type(error),
             },
         )
+
+    def _traceback(self, error: BaseException) -> str:
+        """As text, since ``exc_info`` would show the passwords in its messages."""
+        if isinstance(error, RelayedError):
+            place: object = tuple(line for line in error.trace.split("\n") if line[:6] == "  File")
+        else:
+            place = tuple((f.f_code, line) for f, line in traceback.walk_tb(error.__traceback__))
+        self._tracebacks[key := (error_type(error), place)] += 1
+        if (count := self._tracebacks[key]) > 1:
+            return f" (the same {key[0]} as above, {count} times so far)"
+        return "\n" + printable(format_traceback(error))
 
 
 class RelayedError(Exception):

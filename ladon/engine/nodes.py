@@ -83,6 +83,8 @@ class Branch:
     subtree: Subtree
     level: int
     id: int
+    response: object = None
+    """The response that its ref came from; once it is expanded, that its children came from."""
     record: object = None
     branches: Sequence[Branch] = ()
     leaves: Sequence[object] = ()

@@ -4,17 +4,20 @@ Workers take one node after another and end when none is ready; each finished no
 of them. No worker waits for another, so any driver can run them.
 """
 
+from collections.abc import Sequence
 from time import monotonic, process_time
 
 from ladon.codec import CodecError
 from ladon.engine.checkpoints import SOURCE, CheckpointStore
 from ladon.engine.drivers import Driver
-from ladon.engine.executor import Ending, StageCall, StageExecutor
+from ladon.engine.executor import Ending, Rerun, StageCall, StageExecutor
 from ladon.engine.frontier import Frontier, Limits
 from ladon.engine.listener import CrawlListener, Undelivered
 from ladon.engine.nodes import Branch, Failure, Leaf
-from ladon.engine.stages import Stages
+from ladon.engine.stages import Stage, Stages
 from ladon.plugins.models import Expansion
+
+_MOST_RERUNS = 100
 
 
 class Traversal:
@@ -93,19 +96,41 @@ class Traversal:
             self._began = None
             self._listener.mostly_waiting()
 
+    async def _call(self, stage: Stage, ref: object, level: int, response: object) -> StageCall:
+        resend, review = None, self._listener.review
+        for _ in range(_MOST_RERUNS):
+            call = StageCall(stage, ref, level, response)
+            call.resend = resend
+            try:
+                await self._executor.run(call)
+                if review is not None:
+                    is_leaf = call.ending is Ending.RETURNED and call.role == "consume"
+                    await review(call, call.value if is_leaf else ())
+                break
+            except Rerun as rerun:
+                resend = rerun.request
+        else:
+            call.error = RuntimeError(f"a middleware asked for the page {_MOST_RERUNS} times")
+            call.ending = Ending.FATAL
+        if call.ending is Ending.FAILED or call.ending is Ending.FATAL:
+            self._listener.raised(call)
+        return call
+
     async def _discover(self) -> None:
-        found = self._store.recall(SOURCE)
+        found, response = self._store.recall(SOURCE), None
         if not isinstance(found, Expansion):
-            await self._executor.run(call := StageCall(self._stages.source, None))
+            call = await self._call(self._stages.source, None, 0, None)
             if call.ending is Ending.FATAL:
                 raise call.error
             listing = call.value if call.ending is Ending.RETURNED else Expansion(None, [])
+            response, extras = await self._listener.expanded(call)
+            self._store.attach(SOURCE, extras)
             found = self._store.expanded(SOURCE, listing, False, call)
             for ref, error in call.gaps:
                 self.counts.failed_branches += 1
                 self._listener.failed(None, Failure(ref, "expand", error))
         refs = found.child_refs
-        self.frontier.add_roots(refs, self._store.child_ids(SOURCE, len(refs)))
+        self.frontier.add_roots(refs, self._store.child_ids(SOURCE, len(refs)), response)
         self._listener.discovered(refs)
 
     async def _expand(self, branch: Branch) -> None:
@@ -113,8 +138,10 @@ class Traversal:
         if isinstance(result, BaseException):
             branch.failure, result = Failure(branch.ref, "expand", result), None
         elif result is None:
-            call = StageCall(self._stages.expanders[branch.level], branch.ref, branch.level)
-            await self._executor.run(call)
+            stage = self._stages.expanders[branch.level]
+            call = await self._call(stage, branch.ref, branch.level, branch.response)
+            branch.response, extras = await self._listener.expanded(call)
+            self._store.attach(branch.id, extras)
             if call.ending is Ending.RETURNED:
                 is_last = branch.level == len(self._stages.expanders) - 1
                 result = self._store.expanded(branch.id, call.value, is_last, call)
@@ -131,34 +158,39 @@ class Traversal:
 
     async def _consume(self, leaf: Leaf) -> None:
         assert self._stages.sink is not None
-        await self._executor.run(call := StageCall(self._stages.sink, leaf.ref))
+        call = await self._call(self._stages.sink, leaf.ref, 0, leaf.parent.response)
         if call.ending is Ending.FATAL:
             raise call.error
         if call.ending is Ending.FAILED:
-            self._fail(leaf, "consume", call.error, call)
+            self.settle(leaf, call, Undelivered(call.failed_in or "consume", call.error))
         elif call.ending is Ending.POSTPONED:
             self.postponed += 1
         else:
             try:
                 records = call.value if call.ending is Ending.RETURNED else ()
-                items = await self._listener.deliver(leaf, records)
-                self._store.saved(leaf.id, items, call)
+                if (items := await self._listener.deliver(leaf, records, call)) is not None:
+                    self.settle(leaf, call, items)
             except Undelivered as undelivered:
-                self._fail(leaf, undelivered.stage, undelivered.error, call)
-            except CodecError as error:
-                self._fail(leaf, "store", error, call)
-            else:
-                for counts in (self.counts, leaf.parent.subtree.root.counts):
-                    counts.saved += bool(items)
-                    counts.dropped += not items
+                self.settle(leaf, call, undelivered)
         self.frontier.finish_leaf(leaf)
+
+    def settle(self, leaf: Leaf, call: StageCall, result: Sequence[object] | Undelivered) -> None:
+        """Record and count a leaf: saved as these items, dropped if there are none, or failed."""
+        root = leaf.parent.subtree.root
+        if not isinstance(result, Undelivered):
+            try:
+                self._store.saved(leaf.id, result, call)
+                for counts in (self.counts, root.counts):
+                    counts.saved += bool(result)
+                    counts.dropped += not result
+            except CodecError as error:
+                result = Undelivered("store", error)
+        if isinstance(result, Undelivered):
+            failure = Failure(leaf.ref, result.stage, result.error, leaf.index)
+            self._store.failed(leaf.id, failure, call)
+            for counts in (self.counts, root.counts):
+                counts.failed += 1
+                counts.unconsumed += result.stage == "consume"
+            self._listener.failed(root, failure)
         self.attempts += 1
         self._listener.attempted(leaf)
-
-    def _fail(self, leaf: Leaf, stage: str, error: BaseException, call: StageCall) -> None:
-        root, failure = leaf.parent.subtree.root, Failure(leaf.ref, stage, error, leaf.index)
-        self._store.failed(leaf.id, failure, call)
-        for counts in (self.counts, root.counts):
-            counts.failed += 1
-            counts.unconsumed += stage == "consume"
-        self._listener.failed(root, failure)

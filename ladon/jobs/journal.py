@@ -35,6 +35,9 @@ class _Unread(Sequence[object]):
 
 
 class Journal(CheckpointStore):
+    keeps_text = False
+    """Whether to store what a pipeline may have added, such as a database's id, as its text."""
+
     def __init__(
         self, batches: Batches, generation: int, replay: bool, list_failures: bool
     ) -> None:
@@ -192,10 +195,14 @@ class Journal(CheckpointStore):
             yield from page
 
     def saved(self, leaf: int | None, items: Sequence[object], seen: ResponseTracker) -> None:
-        texts = [self._encoded(item) for item in items]
+        texts = [self._encoded(item, self.keeps_text) for item in items]
         with self._batches.lock:
             self._count(seen)
             self._batches.settle(leaf, texts, time.time())
+
+    def attach(self, node: int | None, items: Sequence[object]) -> None:
+        if items and (node is None or node >= self._first_new or not self._replay):
+            self.saved(None, items, ResponseTracker())
 
     def failed(self, node: int, failure: Failure, seen: ResponseTracker) -> None:
         error = failure.exception
@@ -221,8 +228,8 @@ class Journal(CheckpointStore):
                 redact(f"the job cannot keep the {role} {value!s:.200}: {error}")
             ) from None
 
-    def _encoded(self, value: object) -> str:
-        text = codec.dumps(value).decode()
+    def _encoded(self, value: object, lenient: bool = False) -> str:
+        text = codec.dumps(value, lenient=lenient).decode()
         if (cls := type(value)) not in self._sampled:
             self._sampled.add(cls)
             with self._batches.use() as db:

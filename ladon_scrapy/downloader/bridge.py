@@ -4,23 +4,25 @@ import asyncio
 import os
 import tempfile
 import time
+from collections.abc import Sized
 from http.client import responses as REASONS
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol, cast
 
 from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
+from ladon.base.errors import FatalCallError
 from ladon.base.text import redact
 from ladon.networking.calls import Call
 from ladon.networking.download import Download
-from ladon.networking.errors import HttpClientError, RateLimitedError
+from ladon.networking.errors import HttpClientError, RateLimitedError, RequestFilteredError
 from ladon.networking.policy import Policy
 from ladon.networking.tracker import result_meta
 from ladon.networking.types import ResponseHeaders, Result
-from ladon_scrapy.compat.internals import raw_headers
+from ladon_scrapy.compat.internals import is_heard, raw_headers
 from ladon_scrapy.downloader.pending import CALL, WIRE_URL, PendingCall
 from ladon_scrapy.downloader.requests import RequestBuilder
 from ladon_scrapy.downloader.results import client_error, retried_statuses, retry_after
@@ -28,34 +30,64 @@ from ladon_scrapy.http11.exchange import REASON
 
 _WATCHDOG_SECONDS = 0.25
 _LOST = (
-    "the request was lost inside Scrapy: a middleware or signal handler dropped it, or replaced "
-    "it with a request that lacks its meta"
+    "the request was lost inside Scrapy: a middleware or signal handler dropped it, or gave it "
+    "another callback"
 )
+
+
+class Router(Protocol):
+    """Takes requests and responses through the spider middlewares. See ``spider/outputs.py``."""
+
+    async def schedule(self, request: Request, pending: PendingCall) -> Request | None: ...
+
+    def responded(self, pending: PendingCall, response: Response) -> Any: ...
+
+    async def handles(self, response: Response, error: Exception) -> bool: ...
+
+    def forget(self, pending: PendingCall) -> None: ...
 
 
 class BridgeSpider(Spider):
     """A spider whose only callbacks hand responses to the calls that wait for them."""
 
     policy: Policy
-    bridge: "Bridge"
+    router: Router | None = None
 
-    def parse(self, response: Response, **kwargs: Any) -> None:
+    def parse(self, response: Response, **kwargs: Any) -> Any:
         # A plain function, because Scrapy may never iterate a generator. As the default
         # callback, it also gets a request that a middleware built anew from our meta.
-        _settle(response.meta.get(CALL), response)
+        pending = response.meta.get(CALL)
+        if _settle(pending, response) and self.router is not None:
+            return self.router.responded(cast(PendingCall, pending), response)
+        return None
 
     def fail(self, failure: Failure) -> None:
         if not self.crawler.engine.running:
             return  # the stop may be the cause. The call is cancelled, and its leaf stays pending.
         request: Request = failure.request  # type: ignore[attr-defined]
-        assert failure.value is not None
-        error = client_error(failure.value, request.url, request.meta.get(WIRE_URL))
-        _settle(request.meta.get(CALL), error)
+        pending, error = request.meta.get(CALL), cast(Exception, failure.value)
+        if pending is not None and pending.downloaded:  # so process_spider_input raised it
+            _settle(pending, _Rejected(pending.downloaded, error))
+        else:
+            _settle(pending, _error_of(error, request))
 
 
-def _settle(pending: PendingCall | None, outcome: Response | HttpClientError) -> None:
-    if pending is not None and not pending.future.done():
-        pending.future.set_result(outcome)
+class _Rejected(NamedTuple):
+    response: Response
+    error: Exception
+
+
+def _error_of(error: Exception, request: Request) -> Exception:
+    if isinstance(error, FatalCallError):
+        return error
+    return client_error(error, request.url, request.meta.get(WIRE_URL))
+
+
+def _settle(pending: PendingCall | None, outcome: object) -> bool:
+    if pending is None or pending.future.done():
+        return False
+    pending.future.set_result(outcome)
+    return True
 
 
 class Bridge:
@@ -79,31 +111,56 @@ class Bridge:
         started = time.monotonic()
         path = _temporary_file() if call.to_disk else None
         url, result = "", None
+        outcome: Response | HttpClientError
         try:
             try:
                 request = self._requests.build(call, pending, path)
             except HttpClientError as error:
                 url, outcome = redact(str(call.url)), error
             else:
-                url = request.url
-                self._pending.add(pending)
-                self._crawler.engine.crawl(request)
-                if self._watchdog is None:
-                    self._watchdog = self._loop.create_task(self._watch())
-                outcome = await pending.future
+                url, outcome = request.url, await self._exchange(request, pending)
             result = self._result(call, pending, url, outcome, path, started)
             return result
         finally:
             self._pending.discard(pending)
             # The future holds the response, which leads back to the pending. Left so, each body
             # would wait for the garbage collector.
-            pending.future = self._settled
+            pending.future, pending.downloaded = self._settled, None
+            if self._spider.router is not None:
+                self._spider.router.forget(pending)
             if result is None and pending.task is not None:
                 pending.task.cancel()
             if path is not None and (result is None or not result.ok):
                 path.unlink(missing_ok=True)
             for watcher in pending.watchers:
                 watcher(result)
+
+    async def _exchange(self, request: Request, pending: PendingCall) -> Response | HttpClientError:
+        router, url = self._spider.router, request.url
+        routed = request if router is None else await router.schedule(request, pending)
+        if self._closed:
+            raise asyncio.CancelledError
+        if routed is None or not self._enqueue(routed):
+            return RequestFilteredError(f"a middleware filtered the request out ({url})")
+        self._pending.add(pending)
+        if self._watchdog is None:
+            self._watchdog = self._loop.create_task(self._watch())
+        outcome = await pending.future
+        if isinstance(outcome, _Rejected):
+            if router is not None and await router.handles(*outcome):
+                return RequestFilteredError(f"a middleware filtered the response out ({url})")
+            outcome = outcome.error
+        if isinstance(outcome, Response | HttpClientError):
+            return outcome
+        raise outcome
+
+    def _enqueue(self, request: Request) -> bool:
+        """False if a ``request_scheduled`` handler refused it, of which Scrapy gives no sign."""
+        engine = self._crawler.engine
+        queue = engine.scheduler if is_heard(self._crawler, signals.request_scheduled) else None
+        before = len(queue) if isinstance(queue, Sized) else None
+        engine.crawl(request)
+        return before is None or len(cast(Sized, queue)) != before
 
     def close(self) -> None:
         """Cancel every call. Scrapy gives a queued request no errback when it stops."""
@@ -151,7 +208,7 @@ class Bridge:
         return Result(Download(path, meta), None, meta)
 
     def _dropped(self, request: Request) -> None:
-        error = HttpClientError(f"the scheduler refused the request ({request.url})")
+        error = RequestFilteredError(f"the scheduler filtered the request out ({request.url})")
         _settle(request.meta.get(CALL), error)
 
     async def _watch(self) -> None:

@@ -57,12 +57,11 @@ class _ClientSpider(BridgeSpider):
     ready: "asyncio.Future[Bridge]"
 
     async def start(self) -> AsyncIterator[Any]:
-        self.bridge = Bridge(self.crawler, self)
-        self.ready.set_result(self.bridge)
+        self.ready.set_result(bridge := Bridge(self.crawler, self))
         try:
             await asyncio.Event().wait()  # a spider is not idle while its start() lasts
         finally:
-            self.bridge.close()
+            bridge.close()
         yield
 
 

@@ -6,6 +6,7 @@ for one slow host against ``CONCURRENT_REQUESTS``, so that they starve the other
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 from time import monotonic
 from typing import Any, cast
 
@@ -13,14 +14,14 @@ from scrapy import Request, Spider, signals
 from scrapy.core.downloader import Downloader
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DownloadCancelledError
-from scrapy.http import HtmlResponse, Response
-from twisted.internet.defer import Deferred, succeed
+from scrapy.http import Response
+from twisted.internet.defer import Deferred
 
 from ladon.networking.urls import host_of, without_port
 from ladon_scrapy.compat import internals
 from ladon_scrapy.compat.chain import Chain
 from ladon_scrapy.downloader.pacing import Pacer, SharedPacer, Slot
-from ladon_scrapy.downloader.pending import CALL, RECORDS_URL, WIRE_URL, policy_of
+from ladon_scrapy.downloader.pending import CALL, WIRE_URL, policy_of
 from ladon_scrapy.http11.exchange import SEND_NOTIFIER
 from ladon_scrapy.http11.handler import HttpHandler
 
@@ -57,12 +58,13 @@ class PacedDownloader(Downloader):
         self._stopped = False
         self.cut_others_short = False
         """Whether a stop has dropped another component's download, such as a media pipeline's."""
-        # Kept, since before Python 3.12 asking for it is a system call.
-        self._loop = asyncio.get_running_loop()
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        """``CrawlerProcess`` builds components before the loop runs."""
+        return asyncio.get_running_loop()
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Any:
-        if request.url == RECORDS_URL:
-            return succeed(HtmlResponse(RECORDS_URL, encoding="utf-8"))
         done: Deferred[Response | Request] = Deferred()
         self.active.add(request)
         self._fetches[done] = self._loop.create_task(self._fetch(request, done))
@@ -131,6 +133,12 @@ class PacedDownloader(Downloader):
         del self._fetches[done]
         if pending is not None:
             pending.task = None
+            if isinstance(outcome, Response):
+                pending.downloaded = outcome
+            elif isinstance(outcome, Request) and outcome.callback in (None, request.callback):
+                # A middleware may have built it anew, without the meta that ties it to its call.
+                outcome.meta.setdefault(CALL, pending)
+                outcome.errback = outcome.errback or request.errback
         if isinstance(outcome, Exception):
             done.errback(outcome)
         else:

@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections import deque
+from functools import cached_property
 from time import monotonic
 from typing import Protocol
 
@@ -67,7 +68,10 @@ class Pacer:
     def __init__(self, total: int) -> None:
         self._free = total or float("inf")
         self._starved: dict[Slot, None] = {}
-        self._loop = asyncio.get_running_loop()
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()
 
     def try_acquire(self, host: Slot, request: object) -> bool:
         """Take a turn if it needs no waiting."""

@@ -18,20 +18,29 @@ WIRE_URL = "ladon_wire_url"
 """The URL with its secret parameters. Only the download handler gets it, so no log does."""
 OWN_COOKIE = "ladon_cookie"
 """The ``Cookie`` header that the user set, apart from the jar's."""
-RECORDS_URL = "ladon://records"
-"""The one request whose callback yields the records. Adapters reach only http and https."""
 
 
 class PendingCall:
     """One client call's claim on a response. Its identity is its id, so no other run can match."""
 
-    __slots__ = ("attempts", "call", "credentials", "future", "retries", "task", "watchers")
+    __slots__ = (
+        "attempts",
+        "call",
+        "credentials",
+        "downloaded",
+        "future",
+        "retries",
+        "task",
+        "watchers",
+    )
 
     def __init__(self, call: Call, future: "asyncio.Future[Any]") -> None:
         self.call = call
         self.future = future
         self.attempts = 0
         self.retries = 0
+        self.downloaded: Any = None
+        """The response, once the downloader has given it to the engine."""
         self.credentials: tuple[str, str] | None = None
         self.task: asyncio.Task[Any] | None = None
         """The download under way."""

@@ -18,8 +18,7 @@ def apply_spider_defaults(settings: BaseSettings) -> None:
     apply_defaults(settings, SPIDER)
     choose_spider_middlewares(settings)
     insist(settings, "ITEM_PROCESSOR", "ladon_scrapy.spider.delivery.Processor")
-    # Last, so that a record that another pipeline drops is not passed to the callback.
-    settings["ITEM_PIPELINES_BASE"]["ladon_scrapy.spider.delivery.CallbackPipeline"] = 10_000
+    settings["EXTENSIONS_BASE"]["ladon_scrapy.compat.spider_state.JobSpiderState"] = 0
     replace_component(
         settings, "EXTENSIONS", STOCK_FEEDS, "ladon_scrapy.feeds.extension.DurableFeedExporter"
     )

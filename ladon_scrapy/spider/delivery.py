@@ -1,136 +1,109 @@
-"""A record's way through spider middlewares, pipelines and feeds, followed to its end."""
+"""A leaf's items on their way through the pipelines and the callback, to the feeds."""
 
 import asyncio
-from collections import deque
-from collections.abc import AsyncIterator, Sequence
-from contextvars import ContextVar
-from typing import Any, Self, cast
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
 
-from scrapy.crawler import Crawler
-from scrapy.exceptions import CloseSpider, DropItem, NotConfigured
+from scrapy.exceptions import CloseSpider, DropItem
+from scrapy.http import Response
 from scrapy.pipelines import ItemPipelineManager
 
 from ladon.engine.listener import Undelivered
-from ladon.engine.nodes import Leaf
 from ladon_scrapy.downloader.paced import paced
-from ladon_scrapy.feeds.plain import as_item, is_item
+from ladon_scrapy.feeds.plain import is_item
 
 
+@dataclass(slots=True)
 class Delivery:
-    """One record. Middlewares may make any number of items of it, and pipelines replace those."""
+    """One item, as it left the spider middlewares."""
 
-    __slots__ = ("called_back", "done", "error", "holds", "items", "leaf", "record")
-
-    def __init__(
-        self, leaf: Leaf, record: object, done: "asyncio.Future[Sequence[object]]"
-    ) -> None:
-        self.leaf, self.record = leaf, record
-        self.items: list[object] = []
-        self.error: Undelivered | None = None
-        self.holds = 1
-        self.called_back = False
-        self.done = done
-
-    def release(self) -> None:
-        self.holds -= 1
-        if self.holds or self.done.done():
-            return
-        if self.error is None:
-            self.done.set_result(self.items)
-        else:
-            self.done.set_exception(self.error)
-
-
-# Set before a record is yielded. Scrapy starts a task for each item, which inherits it.
-_CURRENT: ContextVar[Delivery | None] = ContextVar("ladon_delivery", default=None)
-
-
-def _current() -> Delivery | None:
-    """``None`` for an item that a middleware made up, or held back until later."""
-    delivery = _CURRENT.get()
-    return delivery if delivery is not None and delivery.holds else None
-
-
-class RecordStream:
-    """The records as the output of one callback. Those of ``start()`` would be lost at a stop."""
-
-    def __init__(self) -> None:
-        self._queue: deque[Delivery] = deque()  # bounded, since each stage call waits for its own
-        self._wake = asyncio.Event()
-        self._ended = False
-        self._loop = asyncio.get_running_loop()
-        self._in_hand: Delivery | None = None
-
-    def send(self, leaf: Leaf, record: object) -> "asyncio.Future[Sequence[object]]":
-        self._queue.append(delivery := Delivery(leaf, record, self._loop.create_future()))
-        self._wake.set()
-        return delivery.done
-
-    def end(self) -> None:
-        self._ended = True
-        self._wake.set()
-
-    async def items(self) -> AsyncIterator[Any]:
-        while self._queue or not self._ended:
-            if not self._queue:
-                self._wake.clear()
-                await self._wake.wait()
-                continue
-            delivery = self._in_hand = self._queue.popleft()
-            _CURRENT.set(delivery)
-            yield as_item(delivery.record)
-            self._in_hand = None
-            # Its items' tasks come first in the loop's queue, and take their holds. If none
-            # does, a middleware has filtered the record out, for which there is no signal.
-            self._loop.call_soon(delivery.release)
-        _CURRENT.set(None)
-
-    def broke(self, error: BaseException) -> bool:
-        """A spider middleware raised. Fail the record that it was given, if there was one."""
-        if (delivery := self._in_hand) is None:
-            return False
-        self._in_hand, delivery.error = None, Undelivered("middleware", error)
-        self._loop.call_soon(delivery.release)
-        return True
-
-
-def _run(crawler: Crawler | None) -> Any:
-    return cast(Any, crawler).spider.run
+    item: Any
+    callback: Callable[[], Awaitable[object]] | None = None
+    result: Any = None
+    error: Exception | None = None
+    stage: str = "pipeline"
 
 
 class Processor(ItemPipelineManager):
-    """The pipelines, then the feeds; and only then ``item_scraped``."""
+    """Scrapy's ``ITEM_PROCESSOR``.
 
-    async def process_item_async(self, item: Any) -> Any:
-        delivery, run, stage = _current(), _run(self.crawler), "pipeline"
-        if delivery is not None:
-            delivery.holds += 1
+    The stock feed exporter listens for ``item_scraped`` and only logs a failed write. Here the
+    feeds are written first, and Scrapy then logs and signals what became of each item.
+    """
+
+    _announcing: Delivery | None = None
+
+    @property
+    def _run(self) -> Any:
+        return cast(Any, self.crawler).spider.run
+
+    async def deliver(self, batch: Sequence[Delivery], response: Response | None) -> list[object]:
+        """The items that were exported. If one fails in a pipeline, none is."""
+        assert self.crawler is not None
+        if len(batch) > 1 and self.middlewares:
+            width = self.crawler.engine.scraper.concurrent_items
+            for start in range(0, len(batch), width):
+                await asyncio.gather(*map(self._process, batch[start : start + width]))
+        else:
+            for delivery in batch:
+                await self._process(delivery)
+        exported, failed = await self._export(batch)
+        for delivery in batch:
+            self._announcing = delivery  # read at once, since nothing is awaited in between
+            await self.crawler.engine.scraper.start_itemproc_async(delivery.item, response=response)
+        if failed is not None:
+            raise Undelivered(failed.stage, cast(Exception, failed.error))
+        return exported
+
+    async def _process(self, delivery: Delivery) -> None:
         try:
+            delivery.result = delivery.item
             if self.middlewares:
-                item = await super().process_item_async(item)
+                delivery.result = await super().process_item_async(delivery.item)
                 assert self.crawler is not None
                 if paced(self.crawler).cut_others_short:  # FilesPipeline passes such an item on
                     raise InterruptedError("the stop dropped a pipeline's download")
-            if not is_item(item):
-                raise TypeError(f"a pipeline or middleware gave {item!r:.80}, which is not an item")
-            stage = "export"
-            await run.export(item, has_leaf=delivery is not None)
-        except DropItem:
-            raise
+            if not is_item(delivery.result) and (self._run.feeds or not is_item(delivery.item)):
+                raise TypeError(
+                    f"a pipeline or middleware gave {delivery.result!r:.80}, which is not an item"
+                )
+            if delivery.callback is not None:
+                delivery.stage = "callback"
+                await delivery.callback()
         except Exception as error:
-            failure = error if isinstance(error, Undelivered) else Undelivered(stage, error)
-            if delivery is None:
-                run.stop(failure.error)
-            else:
-                delivery.error = failure
-            raise
-        else:
-            if delivery is not None:
-                delivery.items.append(item)
-            return item
-        finally:
-            if delivery is not None:
-                delivery.release()
+            delivery.error = error
+        except SystemExit as error:  # left to end the loop, it would lose records and exit with 0
+            self._run.stop(error)
+            delivery.error = RuntimeError(f"sys.exit({error.code!r}) was called")
+
+    async def _export(self, batch: Sequence[Delivery]) -> tuple[list[object], Delivery | None]:
+        exported: list[object] = []
+        failed = next((d for d in batch if d.error and not isinstance(d.error, DropItem)), None)
+        for delivery in batch:
+            if delivery.error is not None:
+                continue
+            if failed is not None:
+                delivery.error = failed.error
+                continue
+            # With no feed, the last pipeline need not return its item.
+            item = delivery.result if is_item(delivery.result) else delivery.item
+            try:
+                await self._run.export(item)
+                exported.append(item)
+            except Exception as error:
+                delivery.error, delivery.stage, failed = error, "export", delivery
+        return exported, failed
+
+    async def process_item_async(self, item: Any) -> Any:
+        delivery, self._announcing = self._announcing, None
+        if delivery is None:  # from a callback or a signal handler that is not ours
+            delivery = self._run.claim(item)
+            await self._process(delivery)
+            self._run.credit(item, *await self._export([delivery]))
+        if delivery.error is not None:
+            raise delivery.error
+        return delivery.result
 
     async def open_spider_async(self) -> None:
         try:
@@ -138,44 +111,12 @@ class Processor(ItemPipelineManager):
         except CloseSpider:
             raise
         except Exception as error:
-            _run(self.crawler).stop(error)
+            self._run.stop(error)
             raise CloseSpider("fatal", error=True) from error
 
     async def close_spider_async(self) -> None:
-        run = _run(self.crawler)
-        await run.halt()
         try:
             await super().close_spider_async()
         except Exception as error:  # Scrapy would log it, and call the run finished
-            run.stop(error)
-        await run.finish()
-
-
-class CallbackPipeline:
-    """Calls ``on_leaf`` or ``on_planned_leaf`` with the record itself."""
-
-    def __init__(self, run: Any) -> None:
-        self._run = run
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        run = _run(crawler)
-        if not (run.arguments.on_leaf or run.arguments.on_planned_leaf):
-            raise NotConfigured
-        return cls(run)
-
-    async def process_item(self, item: Any) -> Any:
-        delivery, callback = _current(), self._run.callback
-        if delivery is not None and callback is not None and not delivery.called_back:
-            delivery.called_back, leaf = True, delivery.leaf
-            try:
-                await callback(
-                    delivery.record, leaf.ref if self._run.arguments.plan else leaf.parent.record
-                )
-            except DropItem:
-                raise
-            except (Exception, SystemExit) as error:
-                if isinstance(error, SystemExit):
-                    self._run.stop(error)
-                raise Undelivered("callback", error) from error
-        return item
+            self._run.stop(error)
+        await self._run.finish()

@@ -35,7 +35,10 @@ class Reporter:
             stats.set_value("ladon/new", summary.changes[0])
             stats.set_value("ladon/gone", summary.changes[1])
         self.write_files()
-        self._crawler.signals.connect(summary.log, signals.engine_stopped)  # last, after the stats
+        if self._crawler.engine.start_time is None:
+            summary.log()
+        else:
+            self._crawler.signals.connect(summary.log, signals.engine_stopped)  # after the stats
 
     def write_files(self) -> None:
         settings = self._crawler.settings

@@ -1,95 +1,136 @@
 """One run of the spider: the lifecycle, tied to Scrapy's engine and to the feeds."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from typing import Any
+from typing import Any, cast
 
+from scrapy import signals
+from scrapy.core.engine import EngineState
 from scrapy.crawler import Crawler
+from scrapy.exceptions import CloseSpider
+from scrapy.http import Response
+from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.misc import load_object
+from twisted.python.failure import Failure as TwistedFailure
 
-from ladon.base.errors import FeedError
+from ladon.base.errors import FeedError, UsageError
 from ladon.engine.drivers import LoopDriver
-from ladon.engine.executor import StageExecutor
+from ladon.engine.executor import Ending, StageCall, StageExecutor
 from ladon.engine.lifecycle import Outcome, RunLifecycle
-from ladon.engine.listener import error_type
+from ladon.engine.listener import Undelivered, error_type, is_expected
 from ladon.engine.loading import construct, load
 from ladon.engine.nodes import Failure, Leaf, Root
-from ladon.engine.stages import AsyncCall, Caller
+from ladon.engine.stages import Caller
 from ladon.jobs.database import JobError
 from ladon.jobs.job import Job
 from ladon.jobs.reader import JobReader
-from ladon.networking.tracker import ResponseTracker
+from ladon_scrapy.compat.spider_middlewares import kept_open
 from ladon_scrapy.downloader.bridge import Bridge, BridgeSpider
 from ladon_scrapy.downloader.stage_client import StageClient
 from ladon_scrapy.feeds.extension import DurableFeedExporter, feeds_of
 from ladon_scrapy.spider import setup
 from ladon_scrapy.spider.arguments import Arguments
-from ladon_scrapy.spider.delivery import RecordStream
+from ladon_scrapy.spider.delivery import Delivery, Processor
+from ladon_scrapy.spider.outputs import Outputs, without_body
+from ladon_scrapy.spider.passes import OPEN_PASSES, CallbackPass, CollectorMiddleware
+from ladon_scrapy.spider.process import treat_hangup_as_terminate, tune_collector
 from ladon_scrapy.spider.progress import Progress
+from ladon_scrapy.spider.records import RecordRouter
 from ladon_scrapy.spider.reporting import Reporter
 from ladon_scrapy.spider.summary import Summary, logger
 
 _TICK_SECONDS = 0.1
 _GRACE_SECONDS = 1.0  # for the calls under way, once the crawl has been told to stop
+_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 _WORKERS = "ladon_scrapy.workers.driver.Workers"  # a layer above, loaded as a component is
 
 
 class SpiderRun(RunLifecycle):
+    bug_level = logging.ERROR
     how_to_overlap = RunLifecycle.how_to_overlap + ", or add -a concurrent=1 (--concurrent),"
     job: Job | None
     feeds: DurableFeedExporter | None = None
-    callback: AsyncCall | None = None
-    task: "asyncio.Task[None] | None" = None
+    start_pass: CallbackPass | None = None
+    _task: "asyncio.Task[None] | None" = None
+    _progress: Progress | None = None
 
-    def __init__(self, crawler: Crawler, scrapyd_job: str | None) -> None:
+    def __init__(self, crawler: Crawler, spider: BridgeSpider, scrapyd_job: str | None) -> None:
         super().__init__(logger)
-        self.arguments, self.summary, self.stream = Arguments(), Summary(), RecordStream()
-        self._crawler, self._job_folder = crawler, crawler.settings["JOBDIR"]
+        self.arguments, self.summary = Arguments(), Summary()
+        self.job_folder = crawler.settings["JOBDIR"]
+        self._crawler, self._spider = crawler, spider
         self._reporter = Reporter(crawler, self.summary, scrapyd_job)
-        self._progress: Progress | None = None
         self._delivering = 0
 
-    def start(self, spider: BridgeSpider) -> None:
-        if self.task is None:
-            spider.bridge = Bridge(self._crawler, spider)
-            self.task = asyncio.create_task(self._live(spider))
+    @property
+    def is_running(self) -> bool:
+        return self._task is not None and not self._task.done()
+
+    def prepare(self) -> None:
+        """The spider is open. The run starts with the engine, whatever becomes of ``start()``."""
+        crawler = self._crawler
+        if not is_asyncio_available():
+            self.stop(UsageError(f"Ladon needs asyncio: set TWISTED_REACTOR to {_REACTOR}"))
+        if self.errors:
+            return
+        self._processor = cast(Processor, crawler.engine.scraper.itemproc)
+        self._records = RecordRouter(self._processor)
+        if crawler.get_spider_middleware(CollectorMiddleware):
+            self.start_pass = getattr(self._spider, OPEN_PASSES)[None] = CallbackPass()
+        self._outputs = self._spider.router = Outputs(
+            crawler, self._records.held, self._deliver_extra
+        )
+        self.review = self._outputs.conclude if self._outputs.has_middlewares else None
+        crawler.signals.connect(self._start, signals.engine_started)
+
+    def _start(self) -> None:
+        self._task = asyncio.get_event_loop().create_task(self._live())
 
     def abort(self, fatal: BaseException) -> None:
         """Stop without waiting for the calls under way, which will never end."""
         self.stop(fatal)
         self._close_spider()
 
-    async def _live(self, spider: BridgeSpider) -> None:
-        watch = asyncio.create_task(self._watch(spider.bridge))
-        try:
-            async with AsyncExitStack() as cleanups:
-                if not self.errors:
-                    await self._crawl(spider, cleanups)
-        except (Exception, SystemExit) as error:
-            self.stop(error)
-        finally:
-            watch.cancel()
-            spider.bridge.close()
-            self.stream.end()
-            self._close_spider()
+    async def _live(self) -> None:
+        while self._crawler.engine.state is EngineState.STARTING:
+            await asyncio.sleep(0.001)
+        if not self._crawler.engine.running:
+            return
+        bridge = Bridge(self._crawler, self._spider)
+        watch = asyncio.create_task(self._watch(bridge))
+        treat_hangup_as_terminate()
+        with kept_open(self._crawler):
+            try:
+                async with AsyncExitStack() as cleanups:
+                    await self._crawl(bridge, cleanups)
+            except (Exception, SystemExit) as error:
+                self.stop(error)
+            finally:
+                watch.cancel()
+                bridge.close()
+                self._outputs.close()
+                self._close_spider()
 
-    async def _crawl(self, spider: BridgeSpider, cleanups: AsyncExitStack) -> None:
+    async def _crawl(self, bridge: Bridge, cleanups: AsyncExitStack) -> None:
         arguments, crawler, caller = self.arguments, self._crawler, Caller(driver := LoopDriver())
-        client = StageClient(spider.policy, spider.bridge.fetch)
+        client = StageClient(self._spider.policy, bridge.fetch)
         for name in ("on_leaf", "on_planned_leaf"):
             if spec := getattr(arguments, name):
-                self.callback = caller.callback(load(spec, name), name)
+                self._records.call_back(caller.callback(load(spec, name), name), name != "on_leaf")
         plugin = await construct(arguments.plugin, arguments.plugin_args, client, caller)
         self.summary.plugin = str(plugin.name)
-        work = setup.work_of(plugin, arguments, self._job_folder)
+        work = setup.work_of(plugin, arguments, self.job_folder)
         stages, limits = work.stages(client, caller), setup.limits(crawler.settings)
         if arguments.shard and not work.plan:
             stages = setup.sharded(stages, arguments.shard)
         for text in work.plan.errors if work.plan else ():
             logger.warning("the plan is incomplete: %s", text)
         self.open(work, stages, Job)
-        self.summary.job = str(self.job.folder) if self.job else None
+        if self.job is not None:
+            self.summary.job = str(self.job.folder)
+            self.job.journal.keeps_text = bool(self._processor.middlewares)
         if feeds := None if work.dry else feeds_of(crawler):
             await feeds.prepare(self.job)
         executor = StageExecutor()
@@ -101,11 +142,12 @@ class SpiderRun(RunLifecycle):
         if feeds is not None and self.job is not None:
             await cleanups.enter_async_context(feeds.following(self.stop))
         traversal = self.begin(stages, limits, executor, driver)
+        self._records.settle = traversal.settle
         self._progress = Progress(crawler, traversal)
         cleanups.callback(self._progress.close)
         self._reporter.write_files()  # they say "running", as a killed run's will go on doing
         if crawler.settings.getbool("LADON_TUNE_PROCESS"):
-            setup.tune_collector()
+            tune_collector()
         await driver.run(traversal)
         if arguments.plan_out is not None and traversal.is_complete:
             self.plan().save(arguments.plan_out)
@@ -116,7 +158,8 @@ class SpiderRun(RunLifecycle):
         while self._crawler.engine.running:
             await asyncio.sleep(_TICK_SECONDS)
             if self._progress is not None:
-                self._progress.update()
+                with suppress(OSError):  # the terminal has gone
+                    self._progress.update()
                 self._reporter.publish(self.counts())
         if (traversal := self.traversal) is not None:
             traversal.stop()
@@ -125,8 +168,8 @@ class SpiderRun(RunLifecycle):
             bridge.close()
             while self._delivering:  # a record that exists is seen through to the feeds
                 await asyncio.sleep(_TICK_SECONDS)
-        assert self.task is not None
-        self.task.cancel()
+        assert self._task is not None
+        self._task.cancel()
 
     def _close_spider(self) -> None:
         """If the traversal was cut short, so is what the downloader still holds."""
@@ -135,15 +178,14 @@ class SpiderRun(RunLifecycle):
             close = engine.close_spider_async(reason=outcome.value, mode="fast", error=True)
             self._closing = asyncio.create_task(close)
 
-    async def halt(self) -> None:
-        """End the traversal now, if it has not ended."""
-        if self.task is not None:
-            self.task.cancel()
-            await asyncio.wait([self.task])
-
     async def finish(self) -> None:
         """Store the feeds, close the job, and fill in the summary."""
         summary, lost = self.summary, 0
+        if self.traversal is not None and self.traversal.is_complete and not self.errors:
+            try:
+                self._records.give_up_on(0)
+            except JobError as error:
+                self.stop(error)
         if self.feeds is not None:
             try:
                 await self.feeds.finish(spare_old_data=self.outcome() is not Outcome.FINISHED)
@@ -163,24 +205,67 @@ class SpiderRun(RunLifecycle):
             summary.roots_left, summary.levels = frontier.roots_left, frontier.levels
         self._reporter.publish(counts)
 
-    async def deliver(self, leaf: Leaf, records: Sequence[object]) -> Sequence[object]:
+    async def deliver(
+        self, leaf: Leaf, records: Sequence[object], call: StageCall
+    ) -> Sequence[object] | None:
         self._delivering += 1
         try:
-            return [item for record in records for item in await self.stream.send(leaf, record)]
+            return await self._records.deliver(leaf, records, call)
         finally:
             self._delivering -= 1
 
-    async def export(self, item: Any, *, has_leaf: bool) -> None:
+    async def expanded(self, call: StageCall) -> tuple[object, Sequence[object]]:
+        extras: Sequence[object] = ()
+        if call.items and (batch := list(map(Delivery, await self._records.release_held(call)))):
+            try:
+                extras = await self._processor.deliver(batch, call.response)
+            except Undelivered as undelivered:
+                raise undelivered.error from None
+        response = call.response
+        return without_body(response) if response and response.body else response, extras
+
+    async def _deliver_extra(self, items: list[Any], response: Response | None) -> None:
+        for item in items:
+            await self._crawler.engine.scraper.start_itemproc_async(item, response=response)
+
+    def claim(self, item: object) -> Delivery:
+        return self._records.claim(item)
+
+    def credit(self, item: object, exported: list[object], failed: Delivery | None) -> None:
+        """Scrapy itself brought an item to the pipelines, and this is what became of it."""
+        error = Undelivered(failed.stage, failed.error) if failed and failed.error else None
+        if self._records.credit(item, exported, error):
+            return
+        try:
+            if error is not None:
+                raise error.error
+            if self.job is not None:
+                self.job.journal.attach(None, exported)
+        except Exception as fatal:  # there is no leaf to fail
+            self.stop(fatal)
+
+    async def export(self, item: Any) -> None:
         """Write an item to the feeds. A job's feeds follow its journal instead."""
-        if self.job is not None:
-            if not has_leaf:
-                self.job.journal.saved(None, [item], ResponseTracker())
-        elif self.feeds is not None:
+        if self.job is None and self.feeds is not None:
             try:
                 await self.feeds.write(item)
             except OSError as error:  # no later record would fare better
                 self.stop(FeedError(f"a feed cannot be written: {error}"))
                 raise
+
+    def raised(self, call: StageCall) -> None:
+        """Report a bug as Scrapy reports one in a callback."""
+        crawler, error = self._crawler, call.error
+        if isinstance(error, CloseSpider):
+            close = crawler.engine.close_spider_async(reason=error.reason, error=error.error)
+            self._closing, call.ending = asyncio.create_task(close), Ending.POSTPONED
+            assert self.traversal is not None
+            self.traversal.stop()
+        elif not is_expected(error):
+            crawler.stats.inc_value("spider_exceptions/count")
+            crawler.stats.inc_value(f"spider_exceptions/{error_type(error)}")
+            facts = {"failure": TwistedFailure(error), "response": call.response}  # type: ignore[no-untyped-call]
+            crawler.signals.send_catch_log(signals.spider_error, spider=self._spider, **facts)
 
     def failed(self, root: Root | None, failure: Failure) -> None:
         super().failed(root, failure)

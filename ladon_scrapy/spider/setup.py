@@ -1,6 +1,5 @@
 """From the spider's arguments to the stages that the traversal runs."""
 
-import gc
 from dataclasses import fields, replace
 from typing import Any
 
@@ -57,9 +56,3 @@ def limits(settings: BaseSettings) -> Limits:
     slots = (slot.get("concurrency", 0) for slot in settings.getdict("DOWNLOAD_SLOTS").values())
     per_host = min(total, max(settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN"), 1, *slots))
     return Limits(calls=max(256, 4 * total), per_host=max(16, 3 * per_host))
-
-
-def tune_collector() -> None:
-    """For a process that is ours: stop walking the imported modules again and again."""
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 20)

@@ -10,7 +10,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.http import Response
 
 from ladon import codec
 from ladon.base.errors import ClusterError, UsageError
@@ -22,6 +24,8 @@ from ladon.engine.stages import Stages, declared
 from ladon_scrapy.compat.logs import level_of
 from ladon_scrapy.downloader.paced import paced
 from ladon_scrapy.spider.arguments import Arguments
+from ladon_scrapy.spider.passes import CollectorMiddleware
+from ladon_scrapy.spider.summary import logger
 
 _BATCH = 32
 _BATCH_SECONDS = 0.01
@@ -44,6 +48,11 @@ class Workers(StageExecutor):
     ) -> None:
         if declared(plugin.sink, plugin) is False:
             raise UsageError("this sink has concurrent = False, so it cannot run on workers")
+        if crawler.get_spider_middleware(CollectorMiddleware):
+            logger.warning(
+                "SPIDER_MIDDLEWARES do not see the requests that workers make, and the response "
+                "of a worker's record has only its URL and status"
+            )
         self._dask = require_extra("cluster")
         self._crawler, self._arguments, self._give_up = crawler, arguments, give_up
         self._name = uuid.uuid4().hex
@@ -152,6 +161,9 @@ class Workers(StageExecutor):
             elif self._timer is None:
                 self._timer = loop.call_later(_BATCH_SECONDS, self._submit)
             call.ending, payload, call.calls = await reply
+            if answered := [(url, status) for url, status, _ in call.calls if status]:
+                url, status = answered[-1]  # all of the response that a worker sends back
+                call.response = Response(url, status, request=Request(url))
             if isinstance(payload, bytes):
                 call.value = codec.loads(payload)
             else:

@@ -16,7 +16,7 @@ from ladon.engine.executor import Ending, StageCall, StageExecutor
 from ladon.engine.listener import describe, error_type, format_traceback, is_expected
 from ladon_scrapy.downloader.embedded import Engine, new_loop
 from ladon_scrapy.downloader.paced import paced
-from ladon_scrapy.spider.setup import tune_collector
+from ladon_scrapy.spider.process import tune_collector
 from ladon_scrapy.spider.standalone import standalone
 from ladon_scrapy.workers.permits import ClusterPermits
 

@@ -1,7 +1,6 @@
 """For random trees with random failures, every way of running agrees with a plain recursion."""
 
 import asyncio
-import logging
 import random
 import re
 from contextlib import suppress
@@ -145,7 +144,7 @@ def test_all_ways_agree(seed, caplog):
     planned = sum(consumed + failed for consumed, _, failed, _ in roots)
     assert spider.paths == expected
     assert spider.counts == (planned, len(expected), planned - len(expected), 0, 0)
-    logged = [r.getMessage().split("\n")[0] for r in caplog.records if r.levelno == logging.WARNING]
+    logged = [r.getMessage().split("\n")[0] for r in caplog.records if hasattr(r, "ref_index")]
     assert sorted(re.sub(r" \[/.*", "", line) for line in logged) == sorted(
         e for *_, errors in roots for e in errors
     )

@@ -38,7 +38,7 @@ def test_every_kind_of_record_exports_whole(job):
         (Pair(inner, 0), {"one": plain, "two": 0}),
         (inner, plain),
         (MappingProxyType(inner), plain),
-        *[(value, {"value": value}) for value in ("text", 0, None, [1])],
+        *[(value, {"value": value}) for value in ("text", 0, [1])],
         ((1, 2), {"value": [1, 2]}),
         (Colour.RED, {"value": "red"}),
     ]

@@ -113,7 +113,7 @@ def test_other_peoples_components_see_the_crawl(site):
     }
     result = crawl(Tree(site.url), settings | {"ITEM_PIPELINES": {Pipeline: 300}})
 
-    assert seen == {"responses": 8, "inputs": 7, "Node": 4}
+    assert seen == {"responses": 8, "inputs": 7, "Node": 4, "Request": 6}
     assert sorted(result.records, key=str) == [{"path": path, "stamp": 1} for path in expected]
     assert {hit.headers["X-Theirs"] for hit in site.hits} == {"ladon"}
 
@@ -171,14 +171,15 @@ def test_a_pipeline_that_fails_to_open_or_close_is_fatal(hook):
     assert result.reason == "fatal" and "ZeroDivisionError" in result.summary.message
 
 
-def test_a_spider_middleware_that_ends_the_stream_does_not_hang_the_run():
+def test_a_spider_middleware_that_reads_no_output_does_not_hang_the_run(site):
     class Deaf:
         async def process_spider_output(self, response, result):
             return
             yield
 
-    result = crawl(Listed("ab"), {"SPIDER_MIDDLEWARES": {Deaf: 1}})
-    assert result.reason == "fatal" and "ended the stream" in result.summary.message
+    plugin = Listed("ab", lambda ref, client: client.get(site / ref).value)
+    result = crawl(plugin, {"SPIDER_MIDDLEWARES": {Deaf: 1}})
+    assert (result.reason, result.counts, len(site.paths)) == ("finished", (2, 0, 0, 2, 0), 2)
 
 
 class Loses:
@@ -199,6 +200,8 @@ class Loses:
             raise IgnoreRequest("not wanted")
         if request.url.endswith("/0/3"):
             return request.replace(url=request.url[:-4] + "/0/1/anew", dont_filter=False)
+        if request.url.endswith("/0/6"):
+            return Request(request.url + "/elsewhere", callback=lambda response: None)
         if request.url.endswith("/0/4"):
             return Request(request.url[:-1] + "moved", meta=request.meta)
         return (
@@ -208,12 +211,11 @@ class Loses:
         )
 
 
-def test_no_ticket_hangs_whatever_a_middleware_does(site, caplog):
-    plant(site, 1, 6)
+def test_no_call_hangs_whatever_a_middleware_does(site, caplog):
+    plant(site, 1, 7)
     result = crawl(Tree(site.url), {"DOWNLOADER_MIDDLEWARES": {Loses: 1}})
-    assert (result.counts, result.paths) == ((6, 2, 3, 1, 0), ["/0/moved", "made up"])
-    assert caplog.text.count("lost inside Scrapy") == 2
-    assert "scheduler refused" in caplog.text
+    assert (result.counts, result.paths) == ((7, 3, 1, 3, 0), ["/0/1/anew", "/0/moved", "made up"])
+    assert caplog.text.count("lost inside Scrapy") == 1
 
 
 def test_calls_under_gather_in_a_constructor_and_from_a_thread(site, caplog):

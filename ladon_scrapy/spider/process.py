@@ -1,0 +1,29 @@
+"""What a run does to the process that it is in."""
+
+import gc
+import signal
+import threading
+
+
+def tune_collector() -> None:
+    """For a process that is ours: stop walking the imported modules again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 20)
+
+
+def treat_hangup_as_terminate() -> None:
+    """A closed terminal then stops the run in good order. Under ``nohup`` nothing changes."""
+    hangup = getattr(signal, "SIGHUP", None)
+    is_main = threading.current_thread() is threading.main_thread()
+    if (
+        hangup is not None
+        and is_main
+        and signal.getsignal(hangup) is signal.SIG_DFL
+        and callable(signal.getsignal(signal.SIGTERM))
+    ):
+        signal.signal(hangup, _terminate)
+
+
+def _terminate(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_IGN)  # a terminal sends it more than once
+    signal.raise_signal(signal.SIGTERM)
