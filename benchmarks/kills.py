@@ -9,18 +9,20 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 
 import killing
+from postgres import postgres
 from sites import Site
 
-KILLS = 200
+KILLS = int(sys.argv[1]) if sys.argv[1:] else 200
 
 
 def main():
     site, landed, lost, doubled = Site(), Counter(), 0, 0
-    with tempfile.TemporaryDirectory() as folder:
-        expected = killing.uninterrupted(site, Path(folder, "calm"))
+    with tempfile.TemporaryDirectory() as folder, postgres() as url:
+        kinds = (*killing.KINDS, *killing.OTHER_KINDS, url)
+        expected = killing.uninterrupted(site, Path(folder, "calm"), kinds)
         for seed in range(KILLS):
             feeds, kills = killing.kill_until_done(
-                site, Path(folder, str(seed)), random.Random(seed)
+                site, Path(folder, str(seed)), random.Random(seed), kinds
             )
             landed += kills
             lost += sum((expected[name] - feeds[name]).total() for name in expected)

@@ -8,6 +8,7 @@ import sys
 BOT_NAME = "ladon"
 ADDONS = {"ladon_scrapy.Addon": 0}
 SPIDER_MODULES = ["ladon_scrapy.spider.spider"]
+COMMANDS_MODULE = "ladon_scrapy.cli.scrapy_commands"
 FEED_EXPORTERS = {"parquet": "ladon_scrapy.feeds.parquet.ParquetExporter"}
 LOG_LEVEL = "INFO"
 LOG_VERSIONS: list[str] = []

@@ -1,5 +1,6 @@
 """The packages that only some features need."""
 
+import shlex
 from importlib import import_module
 from typing import Any
 
@@ -9,7 +10,9 @@ from ladon.base.errors import MissingExtraError
 EXTRAS = {
     "cffi": ("curl_cffi", "curl-cffi", 'backend="curl-cffi"'),
     "cluster": ("distributed", "distributed", "running on workers"),
-    "parquet": ("pyarrow", "pyarrow", "Parquet"),
+    "duckdb": ("duckdb", "duckdb", "a DuckDB feed"),
+    "parquet": ("pyarrow", "pyarrow", "Parquet, Arrow or DuckDB"),
+    "postgresql": ("psycopg", "psycopg[binary]", "a PostgreSQL feed"),
     "socks": ("python_socks", "python-socks", "a SOCKS proxy"),
 }
 
@@ -20,5 +23,6 @@ def require_extra(extra: str) -> Any:
         return import_module(module)
     except ImportError:
         raise MissingExtraError(
-            f"{feature} needs the package {package} (the extra [{extra}]): pip install {package}"
+            f"{feature} needs the package {package} (the extra [{extra}]): "
+            f"pip install {shlex.quote(package)}"
         ) from None

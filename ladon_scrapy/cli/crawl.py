@@ -4,15 +4,15 @@ import os
 import sys
 from argparse import Namespace
 
-from scrapy import exceptions
 from scrapy.crawler import AsyncCrawlerProcess
 from scrapy.settings import SETTINGS_PRIORITIES, Settings
-from scrapy.utils.conf import closest_scrapy_cfg, feed_process_params_from_cli
+from scrapy.utils.conf import closest_scrapy_cfg
 from scrapy.utils.project import get_project_settings
 
 from ladon.base.errors import UsageError
 from ladon.engine.lifecycle import Outcome
 from ladon_scrapy.addon import Addon
+from ladon_scrapy.feeds.targets import feeds_from_flags
 from ladon_scrapy.spider.arguments import NAMES
 from ladon_scrapy.spider.spider import LadonSpider
 from ladon_scrapy.spider.summary import Summary
@@ -80,13 +80,7 @@ def _crawl(options: Namespace, settings: Settings) -> Summary:
 
 def run(options: Namespace) -> int:
     settings = command_settings(options)
-    try:
-        feeds = feed_process_params_from_cli(settings, options.output or [])
-        feeds |= feed_process_params_from_cli(
-            settings, [], overwrite_output=options.overwrite_output
-        )
-    except exceptions.UsageError as error:
-        raise UsageError(str(error)) from None
+    feeds = feeds_from_flags(settings, options.output, options.overwrite_output)
     settings.set("FEEDS", feeds, "cmdline")
     summary = _crawl(options, settings)
     if summary.outcome is not Outcome.BAD_USAGE:

@@ -2,14 +2,13 @@
 
 import codecs
 import csv
-import io
 import json
-import pickle
 import re
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import closing
 from decimal import Decimal
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import IO, Any
 from xml.sax.saxutils import escape, quoteattr
 
@@ -17,7 +16,8 @@ from itemadapter import ItemAdapter
 from scrapy.exporters import BaseItemExporter
 
 from ladon.base.shapes import field_names, fields_of
-from ladon_scrapy.feeds.plain import json_bytes, plain
+from ladon_scrapy.feeds.plain import json_bytes, plain, with_text_keys
+from ladon_scrapy.feeds.spool import Spool
 
 
 class Exporter(BaseItemExporter):
@@ -88,33 +88,9 @@ class JsonExporter(JsonLinesExporter):
         self.write(b"\n]\n")
 
 
-class Spool:
-    """Rows set aside on disk, for formats that must know every column before the first row."""
-
-    def __init__(self, batch_size: int) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._batch_size = batch_size
-        self._stored = 0
-        self.batch: list[Any] = []
-
-    def is_full(self) -> bool:
-        return len(self.batch) >= self._batch_size
-
-    def store(self, batch: object) -> None:
-        pickle.dump(batch, self._file, pickle.HIGHEST_PROTOCOL)
-        self._stored += 1
-        self.batch = []
-
-    def batches(self) -> Iterator[Any]:
-        with self._file:
-            self._file.seek(0)
-            for _ in range(self._stored):
-                yield pickle.load(self._file)
-
-
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?\Z")
-_NUMBERS = (int, float, bool, Decimal, type(None))
+_NUMBERS = (float, bool, Decimal, type(None))
 
 
 def cell(value: Any) -> Any:
@@ -133,34 +109,30 @@ class CsvExporter(Exporter):
     def __init__(self, file: IO[bytes], **options: Any) -> None:
         super().__init__(file, **options)
         self._columns: dict[Any, None] = dict.fromkeys(self.chosen_columns())
-        self._spool = Spool(1000)
+        self._spool = Spool()
 
     def export_item(self, item: Any) -> None:
         fields = self.fields(item)
         if joiner := self.options.get("join_multivalued"):
             lists = {k: v for k, v in fields.items() if isinstance(v, list | tuple)}
             fields = fields | {k: joiner.join(map(str, plain(v))) for k, v in lists.items()}
-        columns = self._columns
-        if not fields.keys() <= columns.keys():
-            columns = columns | dict.fromkeys(fields)
-        self._spool.batch.append([cell(fields.get(name)) for name in columns])
-        self._columns = columns
-        if self._spool.is_full():
-            self._spool.store(self._spool.batch)
+        is_known = fields.keys() <= self._columns.keys()
+        if not is_known:
+            fields = with_text_keys(fields)
+        self._spool.add({name: cell(value) for name, value in fields.items()})
+        if not is_known:
+            self._columns.update(dict.fromkeys(fields))
 
     def finish_exporting(self) -> None:
-        self._spool.store(self._spool.batch)
         errors = self.options.get("errors") or "backslashreplace"
         encode = codecs.getincrementalencoder(self.charset)(errors).encode
-        writer = csv.writer(text := io.StringIO(), **csv_dialect(self.options))
-        width = len(self._columns)
-        if width and self.options.get("include_headers_line", True):
-            writer.writerow(map(cell, self._columns))
-        for rows in self._spool.batches():
-            writer.writerows(row + [None] * (width - len(row)) for row in rows)
-            self.file.write(encode(text.getvalue()))
-            text.seek(0)
-            text.truncate()
+        lines = SimpleNamespace(write=lambda line: self.file.write(encode(line)))
+        writer, names = csv.writer(lines, **csv_dialect(self.options)), list(self._columns)
+        if names and self.options.get("include_headers_line", True):
+            writer.writerow(map(cell, names))
+        with closing(self._spool):
+            for rows in self._spool.batches():
+                writer.writerows(map(row.get, names) for row in rows)
 
 
 def csv_dialect(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -173,7 +145,11 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class XmlExporter(Exporter):
-    """A key that is no XML name becomes ``<field name="...">``."""
+    """A key that is no XML name becomes ``<field name="...">``.
+
+    XML has no way to write most control characters. An element whose name or text has one is
+    marked ``escaped="true"``, and spells them and the backslash as ``\\u0001``.
+    """
 
     def __init__(self, file: IO[bytes], **options: Any) -> None:
         super().__init__(file, **options)
@@ -189,19 +165,27 @@ class XmlExporter(Exporter):
 
     def export_item(self, item: Any) -> None:
         element = _element(self._item, plain(self.fields(item)))
-        self.file.write(self._encode(_NOT_XML.sub("\ufffd", element) + "\n"))
+        self.file.write(self._encode(element + "\n"))
 
     def finish_exporting(self) -> None:
         self.file.write(self._encode(f"</{self._root}>\n"))
 
 
 def _element(name: str, value: Any) -> str:
+    text, children, mark = "", "", ""
     if isinstance(value, dict):
-        inner = "".join(_element(key, member) for key, member in value.items())
+        children = "".join(_element(key, member) for key, member in value.items())
     elif isinstance(value, list):
-        inner = "".join(_element("value", member) for member in value)
-    else:
-        inner = "" if value is None else escape(str(value), {"\r": "&#13;"})
+        children = "".join(_element("value", member) for member in value)
+    elif value is not None:
+        text = str(value)
+    if _NOT_XML.search(name + text):
+        name, text, mark = _spelt_out(name), _spelt_out(text), ' escaped="true"'
+    inner = children or escape(text, {"\r": "&#13;"})
     if _XML_NAME.match(name):
-        return f"<{name}>{inner}</{name}>"
-    return f"<field name={quoteattr(name)}>{inner}</field>"
+        return f"<{name}{mark}>{inner}</{name}>"
+    return f"<field name={quoteattr(name)}{mark}>{inner}</field>"
+
+
+def _spelt_out(text: str) -> str:
+    return _NOT_XML.sub(lambda match: f"\\u{ord(match[0]):04x}", text.replace("\\", "\\u005c"))

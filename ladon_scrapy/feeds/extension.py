@@ -5,27 +5,39 @@ error in writing it is only logged.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any, Self
 
 from scrapy import signals
 from scrapy.crawler import Crawler
-from scrapy.extensions.feedexport import FeedExporter, FeedSlot, ItemFilter
+from scrapy.exceptions import NotConfigured
+from scrapy.extensions.feedexport import FeedSlot
+from scrapy.settings import BaseSettings
 
-from ladon.base.errors import FeedError
+from ladon.base.errors import FeedError, UsageError
 from ladon.base.extras import require_extra
 from ladon.base.text import redact
 from ladon.jobs.database import JobError
 from ladon.jobs.job import Job
-from ladon_scrapy.feeds.local import LocalFeed
+from ladon_scrapy.compat.feeds import ExtensibleFeedExporter
+from ladon_scrapy.feeds.cursors import Cursor, cursor_for
+from ladon_scrapy.feeds.formats import EXPORTERS, TABLE_EXPORTER, TABLE_STORAGE
+from ladon_scrapy.feeds.plain import UnexportableError
+from ladon_scrapy.feeds.storage import Storage, StoredRecord
+from ladon_scrapy.feeds.targets import named_feed
 
 _PAGE = 500
 
 
-class DurableFeedExporter(FeedExporter):
+class DurableFeedExporter(ExtensibleFeedExporter):
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
+        try:
+            _read_names(crawler.settings)
+        except UsageError as error:
+            raise NotConfigured(str(error)) from None
         return cls(crawler)
 
     def __init__(self, crawler: Crawler) -> None:
@@ -33,43 +45,53 @@ class DurableFeedExporter(FeedExporter):
         self.unwritten = 0
         """Records that a feed took and then failed to store."""
         self._job: Job | None = None
-        self._cursor = 0
+        self._cursors: dict[str, Cursor] = {}
+        self._seq = self._revision = 0
+        self._export: Callable[[Any, Any], Awaitable[None]] = self.item_scraped
         self._errors: list[str] = []
+        self._refused: list[UnexportableError] = []
         self._failed_stores = 0
         crawler.signals.connect(self._slot_closed, signals.feed_slot_closed)
 
     async def prepare(self, job: Job | None) -> None:
-        """Open the feeds, or raise ``FeedError``. With a job they are fed by ``catch_up``."""
+        """Open the feeds, or raise ``FeedError``. With a job they are fed from its journal."""
         assert self.crawler.spider is not None
         self._job, self._spider = job, self.crawler.spider
-        for options in self.feeds.values():
-            if options["format"] == "parquet":
-                require_extra("parquet")
-            if job is not None and options["batch_item_count"]:
-                options["mode"] = "overwrite"  # every run writes all batches again
+        if any(options["format"] == "parquet" for options in self.feeds.values()):
+            require_extra("parquet")
         self.open_spider(self._spider)
         if len(self.slots) < len(self.feeds):
             raise FeedError("a feed's URI has a placeholder that is no attribute of the spider")
-        starts = [self._prepare_slot(slot) for slot in self.slots]
-        self._cursor = min(starts)
-        for slot, start in zip(self.slots, starts, strict=True):
-            if job is not None and _is_tracked(slot):
-                slot.filter = _NewRecords(slot, start - self._cursor)
+        if all(map(_never_awaits, self.slots)):
+            self._export = self.export_unlocked
+        if job is not None:
+            for slot in self.slots:
+                cursor = self._cursors[slot.uri_template] = cursor_for(job, slot)
+                slot.filter = self.filters[slot.uri_template] = cursor
+        self._find_positions()
         await self.crawler.signals.send_catch_log_async(
             signals.feed_slots_initialized, slots=self.slots
         )
 
-    def _prepare_slot(self, slot: FeedSlot) -> int:
-        if not isinstance(slot.storage, LocalFeed):
-            return 0
-        try:
-            slot.storage.prepare(self._job if _is_tracked(slot) else None)
-        except (OSError, ValueError) as error:
-            raise FeedError(_complaint(slot, error)) from None
-        return slot.storage.already
+    def _find_positions(self) -> None:
+        for slot in self.slots:
+            try:
+                if self._job is not None:
+                    self._cursors[slot.uri_template].prepare()
+                elif isinstance(slot.storage, Storage):
+                    slot.storage.prepare(None)
+            except (OSError, ValueError) as error:
+                raise FeedError(_complaint(slot, error)) from None
+        self._seq = min((cursor.after for cursor in self._cursors.values()), default=0)
+        self._revision = getattr(self._job, "revision", 0)
 
-    async def write(self, item: Any) -> None:
-        await self.item_scraped(item, self._spider)
+    def slot_created(self, slot: FeedSlot) -> None:
+        slot.uri = redact(slot.uri)  # Scrapy logs it. The storage has its own copy.
+        if cursor := self._cursors.get(slot.uri_template):
+            cursor.opened(slot)
+
+    def write(self, item: Any) -> Awaitable[None]:
+        return self._export(item, self._spider)
 
     @asynccontextmanager
     async def following(self, stop: Callable[[Exception], None]) -> AsyncIterator[None]:
@@ -78,7 +100,7 @@ class DurableFeedExporter(FeedExporter):
         async def follow() -> None:
             try:
                 while not ended.done():
-                    await self.catch_up()
+                    await self._catch_up()
                     await asyncio.wait([ended], timeout=0.1)
             except (FeedError, JobError) as error:
                 stop(error)
@@ -91,13 +113,21 @@ class DurableFeedExporter(FeedExporter):
             ended.set_result(None)
             await follower
 
-    async def catch_up(self) -> None:
+    async def _catch_up(self) -> None:
         """Export the job's committed records that the feeds lack."""
         assert self._job is not None
+        cursors = list(self._cursors.values())
         try:
-            while not self._errors and (page := self._job.records(self._cursor, _PAGE)):
-                for self._cursor, item in page:
-                    await self.write(item)
+            while not self._errors and (page := self._job.records(self._seq, _PAGE)):
+                for row in page:
+                    record = StoredRecord(*row)
+                    for cursor in cursors:
+                        cursor.record = record
+                    try:
+                        await self.write(record.item)
+                    except UnexportableError as error:  # it must not keep the others out for good
+                        self._refused.append(error)
+                self._seq = record.seq
                 await asyncio.sleep(0)
         except JobError:
             raise
@@ -105,28 +135,45 @@ class DurableFeedExporter(FeedExporter):
             self._errors.append(f"the feeds cannot be written: {error}")
             raise FeedError(self._errors[0]) from None
 
-    async def finish(self, *, spare_old_data: bool) -> None:
-        """Complete and store the feeds, or raise ``FeedError``."""
-        slots = list(self.slots)
+    async def finish(self, *, spare_old_data: bool = False, discard: bool = False) -> None:
+        """Complete and store the feeds, or raise ``FeedError``.
+
+        With ``spare_old_data``, a feed that got no record keeps what it held. With ``discard``,
+        every feed does.
+        """
         try:
-            if self._job is not None:
-                self._job.commit()
-                await self.catch_up()
-            if self._errors:
-                raise FeedError(self._errors[0])
-            for slot in slots:
-                local = slot.storage if isinstance(slot.storage, LocalFeed) else None
-                if not slot.itemcount and spare_old_data and local and local.holds_data:
-                    self.slots.remove(slot)
-                elif slot.itemcount or (slot.store_empty and slot.batch_id == 1):
-                    await self._complete(slot)
-            await self.close_spider(self._spider)
+            if not discard:
+                await self._store(spare_old_data)
         finally:
-            for slot in slots:
-                if isinstance(slot.storage, LocalFeed):
-                    slot.storage.discard()
+            for slot in self.slots:
+                if isinstance(slot.storage, Storage):
+                    slot.storage.release(undo=discard)
+            if discard:
+                self.slots = []
+                await self.close_spider(self._spider)  # waits for batches that are being stored
+        if self._refused:
+            count, first = len(self._refused), self._refused[0]
+            self._errors.append(f"the feeds lack {count} of the job's records: {first}")
         if self._errors or self._count_failed_stores():
             raise FeedError("; ".join(self._errors) or "a feed could not be stored; see the log")
+
+    async def _store(self, spare_old_data: bool) -> None:
+        if self._job is not None:
+            self._job.commit()
+            if getattr(self._job, "revision", 0) != self._revision:
+                self._find_positions()
+            await self._catch_up()
+        if self._errors:
+            raise FeedError(self._errors[0])
+        for slot in list(self.slots):
+            holds_data = isinstance(slot.storage, Storage) and slot.storage.holds_data
+            if not slot.itemcount and spare_old_data and holds_data:
+                self.slots.remove(slot)
+            elif slot.itemcount or (slot.store_empty and slot.batch_id == 1):
+                await self._complete(slot)
+        await self.close_spider(self._spider)
+        for cursor in () if self._errors else self._cursors.values():
+            cursor.finish()
 
     async def _complete(self, slot: FeedSlot) -> None:
         """Scrapy does this in a task whose errors nobody sees."""
@@ -136,20 +183,23 @@ class DurableFeedExporter(FeedExporter):
                 await slot.finish_exporting()
         except Exception as error:
             self.slots.remove(slot)
-            self._lost(slot, _complaint(slot, error))
+            self._lost(slot, error)
+            if isinstance(slot.storage, Storage):
+                slot.storage.release()
 
     def _slot_closed(self, slot: FeedSlot) -> None:
         if (failed := self._count_failed_stores()) > self._failed_stores:
             self._failed_stores = failed
-            why = getattr(slot.storage, "error", None) or "storing it failed; see the log"
-            self._lost(slot, _complaint(slot, why))
+            self._lost(slot, getattr(slot.storage, "error", 0) or "storing it failed; see the log")
+        elif cursor := self._cursors.get(slot.uri_template):
+            cursor.stored(slot)
 
     def _count_failed_stores(self) -> int:
         kinds = ("feedexport/failed_count/", "feedexport/conflicts/")
         return sum(n for key, n in self.crawler.stats.get_stats().items() if key.startswith(kinds))
 
-    def _lost(self, slot: FeedSlot, complaint: str) -> None:
-        self._errors.append(complaint)
+    def _lost(self, slot: FeedSlot, error: object) -> None:
+        self._errors.append(_complaint(slot, error))
         self.unwritten += slot.itemcount
 
 
@@ -165,24 +215,24 @@ def feeds_of(crawler: Crawler) -> DurableFeedExporter | None:
     return feeds
 
 
-def _is_tracked(slot: FeedSlot) -> bool:
-    return isinstance(slot.storage, LocalFeed) and not slot.feed_options["batch_item_count"]
+def _read_names(settings: BaseSettings) -> None:
+    """Give each feed the options that its name implies, and register the databases in use."""
+    feeds = dict(
+        named_feed(str(uri.absolute() if isinstance(uri, Path) else uri), options)
+        for uri, options in settings.getdict("FEEDS").items()
+    )
+    settings.set("FEEDS", feeds, settings.getpriority("FEEDS") or 0)
+    for options in feeds.values():
+        if "database" in options:  # only now, since Scrapy imports all that is registered
+            settings["FEED_STORAGES_BASE"][options["format"]] = TABLE_STORAGE
+            settings["FEED_EXPORTERS_BASE"][options["format"]] = TABLE_EXPORTER
+
+
+def _never_awaits(slot: FeedSlot) -> bool:
+    exporter = slot.exporters[slot.format]
+    is_ours = f"{exporter.__module__}.{exporter.__name__}" in (*EXPORTERS.values(), TABLE_EXPORTER)
+    return is_ours and isinstance(slot.storage, Storage)
 
 
 def _complaint(slot: FeedSlot, error: object) -> str:
     return redact(f"the feed {slot.uri} cannot be written: {error}")
-
-
-class _NewRecords(ItemFilter):
-    """Passes over the job's records that a file has already, and counts the others."""
-
-    def __init__(self, slot: FeedSlot, skip: int) -> None:
-        assert isinstance(slot.storage, LocalFeed)
-        self._filter, self._storage, self._skip = slot.filter, slot.storage, skip
-
-    def accepts(self, item: Any) -> bool:
-        if self._skip:
-            self._skip -= 1
-            return False
-        self._storage.added += 1
-        return self._filter.accepts(item)

@@ -3,37 +3,53 @@
 import codecs
 import csv
 import io
+import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO, Any
 
 from ladon_scrapy.feeds.exporters import csv_dialect
+from ladon_scrapy.feeds.formats import LINE_FORMATS
 
 _EDGE = 4096
-LINE_FORMATS = ("jsonlines", "jsonl", "jl")
+_CHUNK = 1024**2
+_LAYOUT = b' \t\r\n\0,;|"[]'
 
 
 class Join:
     """For the formats in which one file may simply follow another."""
 
+    closing_length = 0
+    """How many bytes at the end of ``content`` a join moves to the end of the new records."""
+
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.options = options
         self.export_options = options.get("item_export_kwargs") or {}
+        self.has_lines = options["format"] in LINE_FORMATS and "postprocessing" not in options
 
-    def check(self, old: Path) -> None:
+    def check(self, old: IO[bytes]) -> None:
         """Raise ``ValueError`` unless records can be added to this file."""
+        old.seek(0, os.SEEK_END)  # finds the damage in a compressed file
 
-    def write(self, old: Path, new: Path, out: IO[bytes]) -> None:
-        _copy(old, out)
-        out.write(self.separator(old))
-        _copy(new, out)
+    def write(self, old: IO[bytes], new: IO[bytes], out: IO[bytes]) -> None:
+        end = b"\n"
+        while chunk := old.read(_CHUNK):
+            out.write(chunk)
+            end = end[-1:] + chunk[-2:]
+        if self.has_lines and not ends_line(end):
+            out.write(b"\n")
+        shutil.copyfileobj(new, out, _CHUNK)
 
-    def separator(self, old: Path) -> bytes:
-        lines = self.options["format"] in LINE_FORMATS and "postprocessing" not in self.options
-        return b"\n" if lines and not _tail(old).endswith((b"\n", b"\n\0")) else b""
+    def content(self, file: IO[bytes]) -> Iterator[bytes]:
+        """Bytes that identify the file's records, and to which a join only appends."""
+        while chunk := file.read(_CHUNK):
+            yield chunk.translate(None, _LAYOUT)
+
+
+def ends_line(data: bytes) -> bool:
+    return data.endswith((b"\n", b"\n\0"))
 
 
 class _Document(Join):
@@ -44,23 +60,26 @@ class _Document(Join):
     comma = b""
     name: str
 
-    def check(self, old: Path) -> None:
+    def check(self, old: IO[bytes]) -> None:
         self._inside(old)
 
-    def _inside(self, path: Path) -> tuple[int, int]:
-        tail = _tail(path)
-        with path.open("rb") as file:
-            start, end = self.opening.match(file.read(_EDGE)), self.closing.search(tail)
+    def _inside(self, file: IO[bytes]) -> tuple[int, int]:
+        start = self.opening.match(file.read(_EDGE))
+        offset = file.seek(max(0, file.seek(0, os.SEEK_END) - _EDGE))
+        end = self.closing.search(file.read())
         if start is None or end is None:
             raise ValueError(f"it is not a complete {self.name}")
-        return start.end(), max(start.end(), path.stat().st_size - len(tail) + end.start())
+        return start.end(), max(start.end(), offset + end.start())
 
-    def write(self, old: Path, new: Path, out: IO[bytes]) -> None:
+    def write(self, old: IO[bytes], new: IO[bytes], out: IO[bytes]) -> None:
         (old_start, old_end), (new_start, new_end) = self._inside(old), self._inside(new)
-        _copy(old, out, stop=old_end)
+        old.seek(0)
+        for offset in range(0, old_end, _CHUNK):
+            out.write(old.read(min(_CHUNK, old_end - offset)))
         if old_start < old_end and new_start < new_end:
             out.write(self.comma)
-        _copy(new, out, start=new_start)
+        new.seek(new_start)
+        shutil.copyfileobj(new, out, _CHUNK)
 
 
 class _Json(_Document):
@@ -75,6 +94,7 @@ class _Xml(_Document):
         super().__init__(options)
         root = self.export_options.get("root_element", "items")
         self.name = f"XML document of <{root}>"
+        self.closing_length = len(f"</{root}>".encode())
         tag = re.escape(root.encode())
         self.opening = re.compile(
             rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>)?\s*<%b(?:\s[^>]*)?>" % tag
@@ -85,7 +105,7 @@ class _Xml(_Document):
 class _Csv(Join):
     """Columns are matched by name. New ones are added, and left empty in the old rows."""
 
-    def check(self, old: Path) -> None:
+    def check(self, old: IO[bytes]) -> None:
         with self._rows(old) as rows:
             header = next(rows, [])
             delimiter = self.export_options.get("delimiter", ",")
@@ -95,32 +115,32 @@ class _Csv(Join):
                 raise ValueError("it has rows that are longer than its first line, the header")
 
     @contextmanager
-    def _rows(self, path: Path) -> Iterator[Iterator[list[str]]]:
+    def _rows(self, file: IO[bytes]) -> Iterator[Iterator[list[str]]]:
         charset = self._charset()
         limit = csv.field_size_limit(2**31 - 1)
+        text = io.TextIOWrapper(file, "utf-8-sig" if charset == "utf-8" else charset, newline="")
         try:
-            with path.open(
-                encoding="utf-8-sig" if charset == "utf-8" else charset, newline=""
-            ) as file:
-                yield filter(
-                    None, csv.reader(file, strict=True, **csv_dialect(self.export_options))
-                )
+            yield filter(None, csv.reader(text, strict=True, **csv_dialect(self.export_options)))
         except csv.Error as error:
             raise ValueError(f"it is not valid CSV: {error}") from None
+        except UnicodeDecodeError:
+            raise ValueError(f"its text is not in {charset}, the feed's encoding") from None
         finally:
             csv.field_size_limit(limit)
+            text.detach()
 
     def _charset(self) -> str:
         return codecs.lookup(self.options.get("encoding") or "utf-8").name
 
-    def write(self, old: Path, new: Path, out: IO[bytes]) -> None:
+    def write(self, old: IO[bytes], new: IO[bytes], out: IO[bytes]) -> None:
         charset = self._charset()
-        with old.open("rb") as file:
-            if charset == "utf-8" and file.read(3) == codecs.BOM_UTF8:
-                charset = "utf-8-sig"  # Excel needs it to stay
+        if charset == "utf-8" and old.read(3) == codecs.BOM_UTF8:
+            charset = "utf-8-sig"  # Excel needs it to stay
+        old.seek(0)
         with self._rows(old) as old_rows, self._rows(new) as new_rows:
             header = next(old_rows, [])
-            places = _places(header, next(new_rows, []))
+            is_ours = self.options.get("mode") == "overwrite"
+            places = _places(header, next(new_rows, []), exactly=is_ours)
             text = io.TextIOWrapper(out, charset, newline="")
             writer = csv.writer(text, **csv_dialect(self.export_options))
             writer.writerows([header] if header else [])
@@ -132,13 +152,22 @@ class _Csv(Join):
                 writer.writerow(placed)
             text.detach()
 
+    def content(self, file: IO[bytes]) -> Iterator[bytes]:
+        file.readline()  # the header, which may grow
+        return super().content(file)
 
-def _places(header: list[str], names: list[str]) -> list[int]:
-    """Where in the header each name goes. The header grows by those that it lacks."""
-    loose = {old.strip().casefold(): i for i, old in enumerate(header) if old not in names}
+
+def _places(header: list[str], names: list[str], *, exactly: bool) -> list[int]:
+    """Where in the header each name goes. The header grows by those that it lacks.
+
+    Unless ``exactly``, a name is also found where someone has typed it in another case.
+    """
+    exact, wanted = {old: i for i, old in reversed(list(enumerate(header)))}, set(names)
+    others = () if exactly else enumerate(header)
+    loose = {old.strip().casefold(): i for i, old in others if old not in wanted}
     places = []
     for name in names:
-        place = header.index(name) if name in header else loose.pop(name.casefold(), len(header))
+        place = exact.pop(name) if name in exact else loose.pop(name.casefold(), len(header))
         if place == len(header):
             header.append(name)
         places.append(place)
@@ -146,19 +175,24 @@ def _places(header: list[str], names: list[str]) -> list[int]:
 
 
 class _Parquet(Join):
-    def check(self, old: Path) -> None:
-        from ladon_scrapy.feeds.parquet import check_parquet
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        from ladon_scrapy.feeds import parquet
 
-        check_parquet(old)
+        super().__init__(options)
+        self._parquet = parquet
 
-    def write(self, old: Path, new: Path, out: IO[bytes]) -> None:
-        from ladon_scrapy.feeds.parquet import join_parquet
+    def check(self, old: IO[bytes]) -> None:
+        self._parquet.check_parquet(old)
 
-        join_parquet(old, new, out)
+    def write(self, old: IO[bytes], new: IO[bytes], out: IO[bytes]) -> None:
+        self._parquet.join_parquet(old, new, out, self.export_options)
+
+    def content(self, file: IO[bytes]) -> Iterator[bytes]:
+        yield self._parquet.writes_of(file)
 
 
 class _Impossible(Join):
-    def check(self, old: Path) -> None:
+    def check(self, old: IO[bytes]) -> None:
         raise ValueError(f"a postprocessed {self.options['format']} file cannot be added to")
 
 
@@ -169,19 +203,3 @@ def join_for(options: Mapping[str, Any]) -> Join:
     if not (options.get("item_export_kwargs") or {}).get("include_headers_line", True):
         cls = Join
     return (_Impossible if cls is not Join and "postprocessing" in options else cls)(options)
-
-
-def _tail(path: Path) -> bytes:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _EDGE))
-        return file.read()
-
-
-def _copy(path: Path, out: IO[bytes], start: int = 0, stop: int | None = None) -> None:
-    begin = out.tell()
-    with path.open("rb") as file:
-        file.seek(start)
-        shutil.copyfileobj(file, out, 1024**2)
-    if stop is not None:
-        out.seek(begin + stop - start)
-        out.truncate()

@@ -1,93 +1,125 @@
-"""Parquet, with each column's type taken from all of its values."""
+"""Parquet files: writing one, and making one of two."""
 
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
-from pathlib import Path
+import secrets
+from collections.abc import Iterator
+from contextlib import closing
 from typing import IO, Any
 
 from ladon.base.extras import require_extra
-from ladon_scrapy.feeds.exporters import Exporter, Spool
-from ladon_scrapy.feeds.plain import json_bytes, plain
+from ladon_scrapy.feeds.arrow import arrow_array, arrow_tables, arrow_type
+from ladon_scrapy.feeds.columns import TYPED, Column
+from ladon_scrapy.feeds.exporters import Exporter
+from ladon_scrapy.feeds.plain import plain
+from ladon_scrapy.feeds.spool import BATCH_BYTES, BATCH_ROWS, Spool
 
-_TYPED = (float, bytes, datetime, date, time, timedelta, Decimal)
-_ROWS_PER_GROUP = 10_000
+_WRITES = b"ladon.writes"
+"""In a file's metadata: a random mark for each run that has added rows to it."""
 
 
 class ParquetExporter(Exporter):
-    """A column whose values share no type is text, with JSON for those that are not."""
-
     def __init__(self, file: IO[bytes], **options: Any) -> None:
         super().__init__(file, **options)
-        self._arrow = require_extra("parquet")
-        self._types: dict[str, Any] = dict.fromkeys(self.chosen_columns(), self._arrow.null())
-        self._mixed: set[str] = set()
-        self._spool = Spool(_ROWS_PER_GROUP)
+        require_extra("parquet")
+        self._spool = Spool()
 
     def export_item(self, item: Any) -> None:
-        self._spool.batch.append(plain(self.fields(item), _TYPED))
-        if self._spool.is_full():
-            self._store()
-
-    def _store(self) -> None:
-        arrow, rows = self._arrow, self._spool.batch
-        names = dict.fromkeys(name for row in rows for name in row)
-        columns = {name: [row.get(name) for row in rows] for name in names}
-        for name, values in columns.items():
-            known = self._types.setdefault(name, arrow.null())
-            try:
-                schemas = [arrow.schema({name: t}) for t in (known, self._type_of(values))]
-                unified = arrow.unify_schemas(schemas, promote_options="permissive")
-                self._types[name] = unified.field(0).type
-            except (arrow.ArrowException, ValueError, TypeError, OverflowError):
-                self._mixed.add(name)
-        self._spool.store((len(rows), columns))
-
-    def _type_of(self, values: list[Any]) -> Any:
-        kinds = set(map(type, values)) - {type(None)}
-        if len(kinds) > 1 and kinds != {int, float}:  # Arrow would make True 1.0, or drop a time
-            raise TypeError
-        if kinds == {datetime}:
-            (naive,) = {value.tzinfo is None for value in values if value is not None}
-            return self._arrow.timestamp("us", None if naive else "UTC")
-        return self._arrow.array(values).type
+        self._spool.add(plain(self.fields(item), TYPED))
 
     def finish_exporting(self) -> None:
         from pyarrow.parquet import ParquetWriter
 
-        arrow = self._arrow
-        if self._spool.batch:
-            self._store()
-        # Parquet has no way to write an object without fields.
-        self._mixed.update(name for name, kind in self._types.items() if "struct<>" in str(kind))
-        schema = arrow.schema(self._types | dict.fromkeys(self._mixed, arrow.string()))
-        with ParquetWriter(self.file, schema, **self.options) as writer:
-            for count, columns in self._spool.batches():
-                for name in self._mixed & columns.keys():
-                    columns[name] = list(map(_text, columns[name]))
-                table = {name: columns.get(name, [None] * count) for name in schema.names}
-                writer.write_table(arrow.table(table, schema=schema))
+        with closing(self._spool):
+            schema, tables = arrow_tables(self._spool, self.chosen_columns())
+            with ParquetWriter(self.file, schema, **self.options) as writer:
+                for table in tables:
+                    writer.write_table(table)
+                writer.add_key_value_metadata({_WRITES: secrets.token_hex(6)})
 
 
-def _text(value: object) -> str | None:
-    if (value := plain(value)) is None:
-        return None
-    text = value if isinstance(value, str) else json_bytes(value).decode()
-    return text.encode(errors="backslashreplace").decode()
-
-
-def check_parquet(path: Path) -> None:
+def writes_of(file: IO[bytes]) -> bytes:
+    """The marks of the runs that wrote a file. Raises ``ValueError`` if it is not Parquet."""
     from pyarrow.parquet import read_metadata
 
-    read_metadata(path)
+    marks: bytes = (read_metadata(file).metadata or {}).get(_WRITES, b"")
+    return marks
 
 
-def join_parquet(old: Path, new: Path, out: IO[bytes]) -> None:
-    from pyarrow.parquet import ParquetFile
+def check_parquet(file: IO[bytes]) -> None:
+    from pyarrow.parquet import read_schema
 
-    exporter = ParquetExporter(out)
-    for path in (old, new):
-        with ParquetFile(path) as file:
-            for batch in file.iter_batches(_ROWS_PER_GROUP):
-                for row in batch.to_pylist():
-                    exporter.export_item(row)
-    exporter.finish_exporting()
+    names = read_schema(file).names
+    if len(set(names)) < len(names):
+        raise ValueError("two of its columns have the same name")
+
+
+def join_parquet(old: IO[bytes], new: IO[bytes], out: IO[bytes], options: dict[str, Any]) -> None:
+    """A column that has one type in both files is copied. Any other is typed from all values."""
+    import pyarrow as arrow
+    from pyarrow.parquet import ParquetFile, ParquetWriter
+
+    marks = writes_of(old) + writes_of(new)
+    files = ParquetFile(old), ParquetFile(new)
+    types: dict[str, Any] = {}
+    retyped: dict[str, Column] = {}
+    for field in (*files[0].schema_arrow, *files[1].schema_arrow):
+        if types.get(field.name, arrow.null()) == arrow.null():
+            types[field.name] = field.type
+        elif field.type not in (arrow.null(), types[field.name]):
+            retyped[field.name] = Column()
+    for file in files if retyped else ():
+        for batch in _batches(file, list(retyped)):
+            for name, column in retyped.items():
+                column.add(_values(batch[name]))
+    schema = arrow.schema(types | {name: arrow_type(column) for name, column in retyped.items()})
+
+    def array(batch: Any, field: Any) -> Any:
+        index = batch.schema.get_field_index(field.name)
+        if index < 0 or batch[index].type == arrow.null():
+            return arrow.nulls(len(batch), field.type)
+        if field.name in retyped:
+            return arrow_array(_values(batch[index]), retyped[field.name])
+        return batch[index]
+
+    with ParquetWriter(out, schema, **options) as writer:
+        for file in files:
+            for batch in _batches(file):
+                writer.write_table(arrow.table([array(batch, f) for f in schema], schema=schema))
+        writer.add_key_value_metadata({_WRITES: marks})
+
+
+def _batches(file: Any, names: list[str] | None = None) -> Iterator[Any]:
+    for index in range(file.num_row_groups):
+        group = file.metadata.row_group(index)
+        size = group.num_rows * 2 * BATCH_BYTES // max(1, group.total_byte_size)
+        for batch in file.iter_batches(min(size + 1, BATCH_ROWS), [index], use_threads=False):
+            yield batch.select(names) if names else batch
+
+
+def _values(array: Any) -> list[Any]:
+    """An array's values. Nanoseconds, which Python has no type for, become text."""
+    import pyarrow as arrow
+
+    try:
+        array = array.cast(_without_nanoseconds(array.type, as_text=False))
+    except arrow.ArrowInvalid:
+        array = array.cast(_without_nanoseconds(array.type, as_text=True))
+    values: list[Any] = plain(array.to_pylist(maps_as_pydicts="strict"), TYPED)
+    return values
+
+
+def _without_nanoseconds(kind: Any, *, as_text: bool) -> Any:
+    import pyarrow as arrow
+
+    if getattr(kind, "unit", None) == "ns":
+        if as_text:
+            return arrow.string()
+        if arrow.types.is_timestamp(kind):
+            return arrow.timestamp("us", kind.tz)
+        return arrow.duration("us") if arrow.types.is_duration(kind) else arrow.time64("us")
+    if not kind.num_fields:
+        return kind
+    if arrow.types.is_map(kind):
+        return arrow.map_(kind.key_type, _without_nanoseconds(kind.item_type, as_text=as_text))
+    if arrow.types.is_struct(kind):
+        return arrow.struct([(f.name, _without_nanoseconds(f.type, as_text=as_text)) for f in kind])
+    return arrow.large_list(_without_nanoseconds(kind.value_type, as_text=as_text))

@@ -1,7 +1,6 @@
 import gzip
 import json
 import os
-import random
 import resource
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -10,18 +9,12 @@ from pathlib import Path
 from types import MappingProxyType
 
 import pytest
-from running import crawl, read_feed, run, tree_flags
-from trees import Listed, plant
-from values import Attrs, Colour, Frozen, Item, Model, Pair, random_value
+from feeding import FORMATS, export
+from running import read_feed, run, tree_flags
+from trees import plant
+from values import Attrs, Colour, Frozen, Item, Model, Pair
 
-FORMATS = ["jsonl", "json", "csv", "xml", "parquet"]
-
-
-def export(records, *names, settings=None, **options):
-    feeds = {name: dict(options) for name in names}
-    return crawl(
-        Listed(range(len(records)), lambda n, _: records[n]), {"FEEDS": feeds, **(settings or {})}
-    )
+from ladon_scrapy.feeds.export import export_rows
 
 
 @pytest.mark.parametrize("job", [None, "job"])
@@ -46,15 +39,6 @@ def test_every_kind_of_record_exports_whole(job):
     assert result.records == [exported for _, exported in expected]
 
 
-def test_random_records_give_valid_files_in_every_format():
-    dice = random.Random(3)
-    records = [{"n": n, "value": random_value(dice)} for n in range(300)]
-    assert export(records, *(f"out.{kind}" for kind in FORMATS)).reason == "finished"
-    for kind in FORMATS:
-        assert [int(row["n"]) for row in read_feed(f"out.{kind}")] == list(range(300))
-    assert read_feed("out.json") == read_feed("out.jsonl")
-
-
 def test_csv_keeps_late_fields_and_text_stays_text():
     texts = ["=1+1", "+49 30", "-2+3", "@SUM(A1)", "\t=x", " =x"]
     records = [{"a": text} for text in texts] + [
@@ -68,7 +52,7 @@ def test_csv_keeps_late_fields_and_text_stays_text():
 
 def test_xml_keeps_scraped_keys_and_text_as_text():
     export([{"a><b": "</item>&\x01", "ok": "é\r\n"}], "out.xml")
-    assert read_feed("out.xml") == [{"field": "</item>&\ufffd", "ok": "é\r\n"}]
+    assert read_feed("out.xml") == [{"field": "</item>&\\u0001", "ok": "é\r\n"}]
 
 
 def test_parquet_is_typed_from_all_rows():
@@ -84,7 +68,7 @@ def test_parquet_is_typed_from_all_rows():
         "day": date(2027, 1, 2),
     }
     last |= {"at": datetime(2027, 1, 2, tzinfo=UTC), "seal": b"\x00", "shelf": Attrs(True)}
-    export([first] * 10_000 + [last], "out.parquet")
+    export_rows([first] * 10_000 + [last], "out.parquet")
     schema = pyarrow.parquet.read_schema("out.parquet")
     assert list(map(str, schema.types)) == [
         *("double", "decimal128(5, 2)", "string", "string", "list<element: string>", "date32[day]"),

@@ -1,0 +1,219 @@
+"""The type of each column of a Parquet file or a database table, taken from all of its values.
+
+A column collects only facts that do not depend on the order of its values. Its type is the
+narrowest in which every value reads back equal, and text where there is none.
+"""
+
+import enum
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator
+from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+from ladon_scrapy.feeds.plain import json_bytes, plain
+from ladon_scrapy.feeds.spool import Spool
+
+TYPED = (float, bytes, datetime, date, time, timedelta, Decimal)
+"""What a column can hold beyond JSON's types."""
+EXTRA = "_ladon_extra"
+"""The column that holds, as JSON, the fields for which a table has no room."""
+MAX_DIGITS = 38  # of a decimal, in Arrow's decimal128 and in DuckDB
+_MAX_NESTING = 16  # readers of Parquet refuse schemas that are very deep
+_MAX_MEMBERS = 256
+_BATCH_CELLS = 1_000_000
+_LONGEST = timedelta(microseconds=2**63 - 1)
+
+
+class Kind(enum.Enum):
+    NULL = enum.auto()
+    BOOL = enum.auto()
+    INT = enum.auto()
+    FLOAT = enum.auto()
+    DECIMAL = enum.auto()
+    TEXT = enum.auto()
+    BYTES = enum.auto()
+    DATE = enum.auto()
+    TIME = enum.auto()
+    TIMESTAMP = enum.auto()
+    TIMESTAMP_UTC = enum.auto()
+    DURATION = enum.auto()
+    LIST = enum.auto()
+    STRUCT = enum.auto()
+    JSON = enum.auto()
+
+
+_BY_CLASS = {bool: Kind.BOOL, float: Kind.FLOAT, str: Kind.TEXT, bytes: Kind.BYTES, date: Kind.DATE}
+
+
+def _kind_of_moment(value: datetime | time | timedelta) -> Kind:
+    if isinstance(value, timedelta):
+        return Kind.DURATION if -_LONGEST < value < _LONGEST else Kind.TEXT
+    if isinstance(value, time):
+        return Kind.TIME if value.tzinfo is None else Kind.TEXT
+    if value.utcoffset() is None:
+        return Kind.TIMESTAMP
+    return Kind.TIMESTAMP_UTC if MINYEAR < value.year < MAXYEAR else Kind.TEXT
+
+
+class Column:
+    def __init__(self, nesting: int = _MAX_NESTING) -> None:
+        """Lists and dicts that lie deeper than ``nesting`` are JSON."""
+        self.kinds: set[Kind] = set()
+        self.digits = self.scale = 0
+        """How many digits the numbers need before the point, and how many after it."""
+        self.element: Column | None = None
+        self.members: dict[str, Column] = {}
+        self._nesting = nesting
+        self._least = self._greatest = 0
+
+    def add(self, values: list[Any]) -> None:
+        """Take account of values that ``plain(value, TYPED)`` has given."""
+        classes = set(map(type, values))
+        for cls in classes - {NoneType}:
+            if cls in _BY_CLASS:
+                self.kinds.add(_BY_CLASS[cls])
+                continue
+            alike: list[Any] = (
+                values if len(classes) == 1 else [v for v in values if type(v) is cls]
+            )
+            if cls is int:
+                self._add_integers(alike)
+            elif cls is Decimal:
+                self._add_decimals(alike)
+            elif cls is not list and cls is not dict:
+                self.kinds.update(map(_kind_of_moment, alike))
+            elif not self._nesting:
+                self.kinds.add(Kind.JSON)
+            elif cls is list:
+                self.kinds.add(Kind.LIST)
+                self.element = self.element or Column(self._nesting - 1)
+                self.element.add([member for value in alike for member in value])
+            elif Kind.JSON not in self.kinds:
+                self._add_dicts(alike)
+
+    def _add_integers(self, values: list[int]) -> None:
+        self.kinds.add(Kind.INT)
+        self._least, self._greatest = min(self._least, *values), max(self._greatest, *values)
+        self.digits = max(self.digits, len(str(max(-self._least, self._greatest))))
+
+    def _add_decimals(self, values: list[Decimal]) -> None:
+        self.kinds.add(Kind.DECIMAL)
+        for value in values:
+            if isinstance(exponent := value.as_tuple().exponent, str):  # NaN or infinity
+                self.kinds.add(Kind.TEXT)
+            else:
+                self.digits = max(self.digits, value.adjusted() + 1)
+                self.scale = max(self.scale, -exponent)
+
+    def _add_dicts(self, values: list[dict[str, Any]]) -> None:
+        """Dicts are a struct only if all have the same keys, so that none gains a key."""
+        names = (self.members or values[0]).keys()
+        if not (
+            0 < len(names) <= _MAX_MEMBERS
+            and all(value.keys() == names for value in values)
+            and all(map(is_clean, names))
+        ):
+            self.kinds.add(Kind.JSON)
+            self.members = {}
+            return
+        self.kinds.add(Kind.STRUCT)
+        self.members = self.members or {name: Column(self._nesting - 1) for name in names}
+        if any(list(value) != list(self.members) for value in values):
+            self.members = dict(sorted(self.members.items()))
+        for name, member in self.members.items():
+            member.add([value[name] for value in values])
+
+    @property
+    def kind(self) -> Kind:
+        kinds = self.kinds
+        if not kinds:
+            return Kind.NULL
+        if kinds == {Kind.INT} and self._least >= -(2**63) and self._greatest < 2**63:
+            return Kind.INT
+        if kinds <= {Kind.INT, Kind.DECIMAL}:
+            return Kind.DECIMAL if self.digits + self.scale <= MAX_DIGITS else Kind.TEXT
+        if kinds <= {Kind.INT, Kind.FLOAT}:
+            return Kind.FLOAT if max(-self._least, self._greatest) <= 2**53 else Kind.TEXT
+        if len(kinds) == 1:
+            return next(iter(kinds))
+        return Kind.JSON if kinds <= {Kind.LIST, Kind.STRUCT, Kind.JSON} else Kind.TEXT
+
+
+def is_clean(text: str) -> bool:
+    """Whether a text has neither NUL nor half of a surrogate pair, which no name may have."""
+    return "\0" not in text and escaped(text) == text
+
+
+def escaped(text: str) -> str:
+    """With a ``\\ud83d`` for each half of a surrogate pair, which UTF-8 cannot encode."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def as_text(value: object) -> str:
+    """A value as JSON Lines spells it, but a text without quotes."""
+    if type(value) not in (str, dict, list):
+        value = plain(value)
+    return escaped(value) if type(value) is str else json_bytes(value).decode()
+
+
+def substitute_name(name: str, taken: Container[str], max_bytes: int) -> str:
+    """For a field whose own name no column can have. It is the same in every run."""
+    stem = escaped(name).replace("\0", "").encode()[: max_bytes - 9].decode(errors="ignore")
+    checksum = zlib.crc32(name.encode(errors="surrogatepass"))
+    while (substitute := f"{stem}_{checksum:08x}") in taken:
+        checksum = (checksum + 1) % 2**32
+    return substitute
+
+
+def converted(values: list[Any], convert: Callable[[Any], Any] | None) -> list[Any]:
+    return [None if value is None else convert(value) for value in values] if convert else values
+
+
+class Table:
+    """The spooled rows, with a column for each field."""
+
+    def __init__(
+        self,
+        spool: Spool,
+        *,
+        room: int,
+        first: Iterable[str] = (),
+        known: Container[str] = (),
+        nesting: int = _MAX_NESTING,
+    ) -> None:
+        """There is ``room`` for so many columns besides the ``first`` and the ``known``."""
+        self._spool = spool
+        self.columns = {name: Column(nesting) for name in first}
+        for rows in spool.batches():
+            fields: defaultdict[str, list[Any]] = defaultdict(list)
+            for row in rows:
+                for name, value in row.items():
+                    fields[name].append(value)
+            for name, values in fields.items():
+                if name not in self.columns and name != EXTRA and (room > 0 or name in known):
+                    self.columns[name] = Column(nesting)
+                    room -= name not in known
+                if name in self.columns:
+                    self.columns[name].add(values)
+                else:
+                    self.columns.setdefault(EXTRA, Column()).kinds.add(Kind.JSON)
+        if spool.count and not self.columns:  # rows without fields are still rows
+            self.columns[EXTRA] = Column()
+
+    def batches(self) -> Iterator[dict[str, list[Any]]]:
+        """The values by column, a bounded number at a time."""
+        size = max(1, _BATCH_CELLS // max(1, len(self.columns)))
+        names = self.columns.keys() - {EXTRA}
+        for spooled in self._spool.batches():
+            for start in range(0, len(spooled), size):
+                rows = spooled[start : start + size]
+                batch = {name: [row.get(name) for row in rows] for name in self.columns}
+                if EXTRA in batch:
+                    batch[EXTRA] = [
+                        {name: value for name, value in row.items() if name not in names} or None
+                        for row in rows
+                    ]
+                yield batch
