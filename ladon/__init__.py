@@ -3,7 +3,9 @@
 from ladon.async_runner import async_run_crawl, async_run_plugin, execute_plan, plan_crawl
 from ladon.codec import CodecError
 from ladon.contrib.sqlite_tracker import SqliteDecisionTracker
+from ladon.engine.checks import CheckFailedError
 from ladon.jobs.database import JobError
+from ladon.jobs.dataset import read_job
 from ladon.mcp import LadonMCPAdapter
 from ladon.networking import (
     AsyncHttpClient,
@@ -52,6 +54,7 @@ from ladon.plugins import (
     PartialExpansionError,
     PluginError,
     Ref,
+    SessionExpiredError,
     Sink,
     Source,
     Verdict,
@@ -88,6 +91,7 @@ __all__ = [
     "AsyncMultiSourceSink",
     "AsyncSink",
     "AsyncSource",
+    "CheckFailedError",
     "ChildListUnavailableError",
     "CircuitOpenError",
     "CircuitState",
@@ -131,6 +135,7 @@ __all__ = [
     "RunConfig",
     "RunRecord",
     "RunResult",
+    "SessionExpiredError",
     "Sink",
     "Source",
     "SqliteDecisionTracker",
@@ -151,6 +156,7 @@ __all__ = [
     "make_http_client",
     "plan_crawl",
     "plan_crawl_sync",
+    "read_job",
     "run_crawl",
     "run_plugin",
     "validate_proxy",

@@ -24,7 +24,7 @@ from uuid import UUID
 
 import orjson
 
-from ladon.base.shapes import field_names, fields_of, is_pydantic
+from ladon.base.shapes import defaults_of, field_names, fields_of, is_pydantic
 from ladon.plugins.models import Ref
 
 MAX_DEPTH = 60
@@ -100,13 +100,6 @@ def dumps(value: object, *, lenient: bool = False) -> bytes:
         return orjson.dumps(_encode_leniently(value) if lenient else encode(value))
     except orjson.JSONEncodeError as error:
         raise CodecError(f"cannot store a {type(value).__name__}: {error}") from None
-
-
-def loads(text: bytes | str, *, typed: bool = True) -> Any:
-    try:
-        return decode(orjson.loads(text), typed=typed)
-    except orjson.JSONDecodeError as error:
-        raise CodecError(f"not valid JSON ({error.msg})") from None
 
 
 class Encoder:
@@ -237,55 +230,69 @@ def _find_class(path: str) -> Any:
     return found
 
 
-def decode(data: Any, *, typed: bool = True) -> Any:
-    """The value that ``encode`` was given. Untyped, objects come as dicts and enums as values."""
-    try:
-        return _decode(data, typed)
-    except CodecError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        raise CodecError(f"a stored value is damaged ({type(error).__name__}: {error})") from None
-    except RecursionError:
-        raise CodecError("a stored value is nested too deeply") from None
-
-
 _NESTED = (dict, list)
 
 
-def _members(data: dict[str, Any], typed: bool) -> dict[str, Any]:
-    for name, member in data.items():
-        if type(member) in _NESTED:
-            data[name] = _decode(member, typed)
-    return data
+class Decoder:
+    def __init__(self, typed: bool, shared: Callable[[str], object] | None = None) -> None:
+        """Untyped, objects come as dicts and enums as values. ``shared`` finds a value by hash."""
+        self._typed, self._shared = typed, shared
 
+    def loads(self, text: bytes | str) -> Any:
+        try:
+            return self.decode(orjson.loads(text))
+        except orjson.JSONDecodeError as error:
+            raise CodecError(f"not valid JSON ({error.msg})") from None
 
-def _decode(data: Any, typed: bool) -> Any:
-    if type(data) is list:
-        return [_decode(member, typed) if type(member) in _NESTED else member for member in data]
-    if type(data) is not dict:
+    def decode(self, data: Any) -> Any:
+        """The value that ``encode`` was given."""
+        try:
+            return self._decode(data)
+        except CodecError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            kind = type(error).__name__
+            raise CodecError(f"a stored value is damaged ({kind}: {error})") from None
+        except RecursionError:
+            raise CodecError("a stored value is nested too deeply") from None
+
+    def _members(self, data: dict[str, Any]) -> dict[str, Any]:
+        for name, member in data.items():
+            if type(member) in _NESTED:
+                data[name] = self._decode(member)
         return data
-    if (kind := data.get("$")) is None:
-        return _members(data, typed)
-    if kind == "ref":
-        del data["$"]
-        return Ref(**_members(data, typed))
-    if kind == "object":
-        fields = _members(data["fields"], typed)
-        return _instance(data["class"], fields) if typed else fields
-    if kind in _SCALARS:
-        return _SCALARS[kind][2](data["v"])
-    if kind not in _WRAPPERS:
-        raise CodecError(f"{kind!r} is no kind of stored value")
-    value = _decode(data["v"], typed)
-    if kind in _COLLECTIONS:
-        return _COLLECTIONS[kind](value) if typed else value
-    if kind in _MAPPINGS:
-        if not typed:
-            return {str(key) if type(key) in _NESTED else key: member for key, member in value}
-        return _MAPPINGS[kind](dict(value))
-    if kind == "enum":
-        return _member(data["class"], data["name"], value) if typed else value
-    return SimpleNamespace(**value) if kind == "namespace" else value
+
+    def _decode(self, data: Any) -> Any:
+        if type(data) is list:
+            return [self._decode(member) if type(member) in _NESTED else member for member in data]
+        if type(data) is not dict:
+            return data
+        if (kind := data.pop("$", None)) is None:
+            return self._members(data)
+        if kind == "ref":
+            return Ref(**self._members(data))
+        if kind == "object":
+            fields = self._members(data["fields"])
+            return _instance(data["class"], fields) if self._typed else fields
+        if kind in _SCALARS:
+            return _SCALARS[kind][2](data["v"])
+        if kind == "shared" and self._shared is not None:
+            return self._shared(data["v"])
+        if kind not in _WRAPPERS:
+            raise CodecError(f"{kind!r} is no kind of stored value")
+        value, typed = self._decode(data["v"]), self._typed
+        if kind in _COLLECTIONS:
+            return _COLLECTIONS[kind](value) if typed else value
+        if kind in _MAPPINGS:
+            if not typed:
+                return {str(key) if type(key) in _NESTED else key: member for key, member in value}
+            return _MAPPINGS[kind](dict(value))
+        if kind == "enum":
+            return _member(data["class"], data["name"], value) if typed else value
+        return SimpleNamespace(**value) if kind == "namespace" else value
+
+
+decode, loads, loads_untyped = Decoder(True).decode, Decoder(True).loads, Decoder(False).loads
 
 
 def _member(path: str, name: str | None, value: object) -> enum.Enum:
@@ -307,7 +314,9 @@ def _instance(path: str, fields: dict[str, Any]) -> object:
         names = tuple(name for name in fields if name in cls.fields)
     elif is_pydantic(cls) and cls.model_config.get("extra") == "allow":
         extra = {name: fields.pop(name) for name in list(fields) if name not in names}
-    if tuple(fields) != names and set(fields) != set(names):
+    if tuple(fields) != names:
+        fields = defaults_of(cls, set(names) - set(fields)) | fields
+    if len(fields) != len(names) or not all(map(fields.__contains__, names)):
         raise CodecError(
             f"{path} has changed its fields: it was stored with ({', '.join(fields)}) "
             f"and now has ({', '.join(names)})"
@@ -317,7 +326,7 @@ def _instance(path: str, fields: dict[str, Any]) -> object:
     instance = object.__new__(cls)
     if is_pydantic(cls):
         fields = {
-            "__dict__": fields,
+            "__dict__": {name: fields[name] for name in names},
             "__pydantic_fields_set__": set(fields),
             "__pydantic_extra__": extra if cls.model_config.get("extra") == "allow" else None,
             "__pydantic_private__": None,

@@ -66,17 +66,29 @@ class LibraryRun(RunLifecycle):
         name = "on_planned_leaf" if work.plan else "on_leaf"
         self._callback = None if callback is None else caller.callback(callback, name)
         self.open(work, stages, _open_job)
+        executor = StageExecutor(stages, caller.driver)
         size = {"leaf_count": len(work.plan.leaves)} if work.plan else {}
         self._log("started", ref=redact(str(work.roots[0])) if work.roots else None, **size)
         try:
-            yield (traversal := self.begin(stages, Limits(width), StageExecutor(), caller.driver))
+            yield (traversal := self.begin(stages, Limits(width), executor, caller.driver))
         except BaseException as error:
             self.stop(error)
             raise
         finally:
-            self.conclude()
+            self.check()
+            self.close_job()
         if (fatal := traversal.fatal or next(iter(self.errors), None)) is not None:
+            if self.could_keep_going and len(self._top_refs) > 1:
+                self.warn_once("a root failed; with RunConfig(keep_going=True) the others go on")
             raise fatal
+        if traversal.unsaved_records:
+            self.warn_once(
+                f"a plan holds no records, so {traversal.unsaved_records} were not saved"
+            )
+        if traversal.postponed:
+            self._gaps.append(
+                f"{traversal.postponed} leaves and branches were not sent: their host is down"
+            )
         counts = traversal.counts
         self._log(
             "finished",
@@ -109,7 +121,9 @@ class LibraryRun(RunLifecycle):
                 raise Undelivered("callback", error) from None
         return [record for record in records if record is not None]
 
-    def attempted(self, leaf: Leaf) -> None:
+    def attempted(self, items: Sequence[object]) -> None:
+        if self.work.config.require or self.work.config.min_records:
+            super().attempted(items)
         if self._on_progress is not None:
             counts = self.counts()
             try:
@@ -124,11 +138,12 @@ class LibraryRun(RunLifecycle):
 
     def result(self) -> RunResult:
         (root,) = self._roots
-        return _result(root, self.work.plan.errors if self.work.plan else ())
+        return _result(root, (*(self.work.plan.errors if self.work.plan else ()), *self._gaps))
 
     def plugin_result(self) -> PluginRunResult:
         results = tuple(map(_result, self._roots))
         errors = (f"top_ref[{i}]: {e}" for i, result in enumerate(results) for e in result.errors)
+        new, gone = self.totals.leaves or (None, None)
         return PluginRunResult(
             tuple(self._top_refs),
             results,
@@ -136,7 +151,9 @@ class LibraryRun(RunLifecycle):
             sum(result.leaves_persisted for result in results),
             sum(result.leaves_failed for result in results),
             (*self._gaps, *errors),
-            *self.changes or (None, None),
+            new,
+            gone,
+            self.totals.update,
         )
 
 

@@ -31,3 +31,5 @@ class PluginRunResult:
     """After a refresh: leaves that the job had not seen before."""
     leaves_gone: int | None = None
     """After a refresh: leaves that are no longer listed."""
+    update: dict[str, int] | None = None
+    """After an update: records ``added``, ``changed`` and ``removed``; ``requests_saved``."""

@@ -1,6 +1,7 @@
 """The classes whose instances are just their fields: dataclasses, attrs, pydantic, named tuples."""
 
 import dataclasses
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
@@ -32,3 +33,27 @@ def fields_of(value: object) -> dict[str, Any] | None:
     if extra := getattr(value, "__pydantic_extra__", None):
         fields.update(extra)
     return fields
+
+
+def defaults_of(cls: Any, names: Collection[str]) -> dict[str, Any]:
+    """The default values of those of these fields that have one."""
+    found: dict[str, Any] = {}
+    if dataclasses.is_dataclass(cls):
+        for field in dataclasses.fields(cls):
+            if field.name in names and field.default_factory is not dataclasses.MISSING:
+                found[field.name] = field.default_factory()
+            elif field.name in names and field.default is not dataclasses.MISSING:
+                found[field.name] = field.default
+    elif hasattr(cls, "__attrs_attrs__"):
+        for name, default in ((a.name, a.default) for a in cls.__attrs_attrs__ if a.name in names):
+            if getattr(default, "takes_self", True) is False:
+                found[name] = default.factory()
+            elif type(default).__module__ != "attr._make":  # neither NOTHING nor a Factory
+                found[name] = default
+    elif is_pydantic(cls):
+        for name, info in cls.__pydantic_fields__.items():
+            if name in names and not info.is_required():
+                found[name] = info.get_default(call_default_factory=True)
+    else:
+        found = {k: v for k, v in getattr(cls, "_field_defaults", {}).items() if k in names}
+    return found

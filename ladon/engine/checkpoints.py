@@ -1,8 +1,9 @@
 """What the engine asks of a job, and the answers when there is none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
+from ladon.engine.checks import Totals
 from ladon.engine.nodes import Branch, Counts, Failure, Leaf
 from ladon.networking.tracker import ResponseTracker
 from ladon.plugins.models import Expansion
@@ -19,10 +20,25 @@ class CheckpointStore:
         return None
 
     def expanded(
-        self, node: int, expansion: Expansion, leaves: bool, seen: ResponseTracker
+        self, branch: Branch | None, expansion: Expansion, seen: ResponseTracker
     ) -> Expansion:
-        """A node was expanded, into leaves or branches. Returns the expansion to go on with."""
+        """A branch was expanded, or else the source. Returns the expansion to go on with."""
         return expansion
+
+    def followed(self, parent: int, level: int, ref: object) -> int:
+        """The id of a followed ref's node."""
+        return 0
+
+    def earlier_page(self, node: int) -> bool | None:
+        """Whether an earlier run saved a branch's own records or dropped them, if either."""
+        return None
+
+    def page(self, node: int) -> int:
+        """The id of the leaf that stands for a branch's own records."""
+        return 0
+
+    def place_keyed(self, branch: Branch) -> None:
+        """Of the branch's leaves, some of which have keys, these are the ones to consume."""
 
     def child_ids(self, node: int, count: int) -> Sequence[int]:
         """The ids of an expanded node's children, in order."""
@@ -37,7 +53,13 @@ class CheckpointStore:
         return (Leaf(refs[i], branch, first + i, 0) for i in range(count))
 
     def saved(self, node: int, items: Sequence[object], seen: ResponseTracker) -> None:
-        """A leaf gave these items. With none, a leaf was dropped or a branch skipped."""
+        """A leaf gave these items. With none, it was dropped."""
+
+    def skipped(self, node: int, seen: ResponseTracker) -> None:
+        """A branch's request was filtered out."""
+
+    def unchanged(self, leaf: int, seen: ResponseTracker) -> None:
+        """A leaf's stored records still hold."""
 
     def attach(self, node: int | None, items: Sequence[object]) -> None:
         """Middlewares made these items of a branch's page, or of no node at all."""
@@ -52,6 +74,6 @@ class OpenJob(Protocol):
     @property
     def journal(self) -> CheckpointStore: ...
 
-    def totals(self) -> tuple[Counts, tuple[int, int] | None]: ...
+    def finish(self, judge: Callable[[Totals], bool] | None) -> Totals: ...
 
-    def close(self, outcome: str, message: str | None, *, complete: bool) -> None: ...
+    def close(self, outcome: str, message: str | None, *, complete: bool, listed: bool) -> None: ...

@@ -1,9 +1,9 @@
 """Decides what may run next. It calls no adapter and never waits.
 
 Each stage has a queue. A subtree goes through those of the expanders one level at a time, and is
-then *planned*: its leaves are numbered in tree order and join the sink's queue. Unless the plugin
-is declared concurrent, a queue is filled only when nothing is running, which gives the order of a
-plain loop.
+then *planned*: its leaves are numbered in tree order and join the sink's queue, and the refs that
+it asks to follow become subtrees of their own. Unless the plugin is declared concurrent, a queue is
+filled only when nothing is running, which gives the order of a plain loop.
 """
 
 from collections import deque
@@ -12,7 +12,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ladon.engine.checkpoints import CheckpointStore
+from ladon.engine.config import RunConfig
+from ladon.engine.following import Following
 from ladon.engine.host_queue import PerHostQueue
+from ladon.engine.keys import KeySet, has_keys, leaf_key
 from ladon.engine.listener import CrawlListener
 from ladon.engine.nodes import Branch, Counts, Leaf, Root, Subtree
 from ladon.engine.stages import Stages
@@ -34,7 +37,7 @@ class Frontier:
         self,
         stages: Stages,
         limits: Limits,
-        leaf_limit: int,
+        config: RunConfig,
         store: CheckpointStore,
         listener: CrawlListener,
     ) -> None:
@@ -47,7 +50,7 @@ class Frontier:
         """Nodes that were taken and are not finished; and planned leaves not yet taken."""
         self.fatal: tuple[int, BaseException] | None = None
         """The first root that cannot be expanded, and why. The roots before it go on."""
-        self._stages, self._limits, self._leaf_limit = stages, limits, leaf_limit
+        self._stages, self._limits, self._leaf_limit = stages, limits, config.leaf_limit
         self._store, self._listener = store, listener
         sizes = limits.per_host, limits.look_ahead
         self._branches = [PerHostQueue[Branch](s.concurrent, *sizes) for s in stages.expanders]
@@ -55,11 +58,22 @@ class Frontier:
         self._unbegun: Iterator[tuple[int, tuple[object, int]]] = iter(())
         self._unplanned: deque[Subtree] = deque()
         self._listed = 0  # refs that the unplanned subtrees hold
+        self.following = Following(len(stages.expanders), config, store, listener)
+        self._followed: dict[Subtree, None] = {}  # those that have begun and are not planned
+        # Only under a limit does the order in which pages finish decide what is crawled.
+        self._keeps_order = bool(config.leaf_limit) or config.max_depth is not None
+        self._leaf_keys = KeySet()
+
+    @property
+    def branches_left(self) -> int:
+        """Roots and followed refs that are known and not planned yet."""
+        return (self.roots_left or 0) + self.following.waiting + len(self._followed)
 
     def add_roots(self, refs: Sequence[object], ids: Sequence[int], response: object) -> None:
         self._source_response = response
         self._unbegun = enumerate(zip(refs, ids, strict=True))
         self.roots_left = self.levels[0] = len(refs)
+        self.following.mark(0, refs)
 
     def take(self) -> Branch | Leaf | None:
         """Leaves come first, unless so few wait that the workers would soon have none."""
@@ -83,32 +97,56 @@ class Frontier:
                     if self.fatal is None or branch.subtree.root.index < self.fatal[0]:
                         return branch
                     queue.finish(branch)
-            if not (self._stages.independent and self._begin_roots(1)):
+            if not (self._stages.independent and (self._begin_roots(1) or self._begin_followed())):
                 return None
 
     def _take_next_step(self) -> bool:
-        """In order: one more level of the current root, its leaves, or else the next root."""
-        if not self._unplanned:
-            return self._begin_roots(
-                self._limits.calls if self._stages.expanders[0].concurrent else 1
-            )
-        if self._unplanned[0].unexpanded:  # it met the fatal error
+        """In order: this subtree's next level or its leaves, a followed ref, the next root."""
+        if not self._followed and self._begin_followed():
+            return True
+        if (subtree := next(iter(self._followed or self._unplanned), None)) is None:
+            overlap = self._stages.expanders[0].concurrent
+            return self._begin_roots(self._limits.calls if overlap else 1)
+        if subtree.unexpanded:  # it met the fatal error
             return False
-        if not self._descend(self._unplanned[0]):
-            self._plan(self._unplanned.popleft())
+        if not self._descend(subtree):
+            self._plan(subtree)
         return True
+
+    def _begin_followed(self) -> bool:
+        if len(self._followed) + self._listed >= self._limits.look_ahead and self._followed:
+            return False
+        if (top := self.following.next()) is None:
+            return False
+        self._followed[top.subtree] = None
+        if self._keeps_order:
+            top.subtree.root.unplanned.append(top.subtree)
+        self.levels[top.level] += 1
+        self._begin(top)
+        return True
+
+    def _begin(self, top: Branch) -> None:
+        top.subtree.top, top.subtree.branches = top, [top]
+        self._branches[top.level].add(iter(top.subtree.branches))
 
     def _begin_roots(self, count: int) -> bool:
         before, limits = len(self._unplanned), self._limits
         if self.fatal or before >= 4 * limits.calls or self._listed >= limits.look_ahead:
             return False
         for index, (ref, node) in islice(self._unbegun, count):
-            subtree = Subtree(Root(index))
-            subtree.top = Branch(ref, subtree, 0, node, self._source_response)
-            subtree.branches = [subtree.top]
-            self._unplanned.append(subtree)
-            self._branches[0].add(iter(subtree.branches))
+            self._unplanned.append(subtree := Subtree(Root(index)))
+            self._begin(Branch(ref, subtree, 0, node, self._source_response))
         return len(self._unplanned) > before
+
+    def has_room(self, root: Root) -> bool:
+        return not self._leaf_limit or root.counts.planned < self._leaf_limit
+
+    def page_leaf(self, branch: Branch, node: int) -> Leaf:
+        """Plan a branch that has records of its own as a leaf. It needs no queue."""
+        root = branch.subtree.root
+        root.counts.planned += 1
+        self.counts.planned += 1
+        return Leaf(branch.ref, branch, root.counts.planned - 1, node)
 
     def finish_leaf(self, leaf: Leaf) -> None:
         self.running -= 1
@@ -126,18 +164,24 @@ class Frontier:
         if result is not None:
             self._attach(branch, result)
         subtree.unexpanded -= 1
-        if self._stages.independent and not subtree.unexpanded and not self._descend(subtree):
-            while self._unplanned and not self._unplanned[0].unexpanded:
-                self._plan(self._unplanned.popleft())
+        if not self._stages.independent or subtree.unexpanded or self._descend(subtree):
+            return
+        if subtree.depth and not self._keeps_order:
+            self._plan(subtree)
+            return
+        in_order = subtree.root.unplanned if subtree.depth else self._unplanned
+        while in_order and not in_order[0].unexpanded:
+            self._plan(in_order[0])
 
     def _attach(self, branch: Branch, expansion: Expansion) -> None:
         refs, level = expansion.child_refs, branch.level + 1
-        branch.record = expansion.record
+        branch.record, branch.follow = expansion.record, expansion.follow
         self.levels[level] += len(refs)
-        self._listed += len(refs)
+        self._listed += len(refs) + len(branch.follow)
         if level == len(self._branches):
             branch.leaves = refs
         else:
+            self.following.mark(level, refs)
             children = zip(refs, self._store.child_ids(branch.id, len(refs)), strict=True)
             branch.branches = [
                 Branch(ref, branch.subtree, level, node, branch.response) for ref, node in children
@@ -153,25 +197,46 @@ class Frontier:
 
     def _plan(self, subtree: Subtree) -> None:
         assert subtree.top is not None and self.roots_left is not None
-        root, counts, limit = subtree.root, Counts(), self._leaf_limit
-        todo, root.record, subtree.top = [subtree.top], subtree.top.record, None
+        top, root, counts, subtree.top = subtree.top, subtree.root, Counts(), None
+        todo = [top]
         while todo:
             branch = todo.pop()
             todo.extend(reversed(branch.branches))
+            self._listed -= len(branch.leaves) + len(branch.branches) + len(branch.follow)
             if branch.failure:
                 counts.failed_branches += 1
                 self._listener.failed(root, branch.failure)
-            first, listed = root.counts.planned + counts.planned, len(branch.leaves)
-            count = min(listed, limit - first) if limit else listed
-            if self._stages.sink is None:
-                self._listener.listed(branch.leaves[:count])
-            elif listed:
-                self._leaves.add(self._store.to_do(branch, first, count, counts))
-            counts.planned += count
-            self._listed -= listed + len(branch.branches)
-            branch.branches = branch.leaves = ()
+            if branch.leaves:
+                self._plan_leaves(branch, root.counts.planned + counts.planned, counts)
+            if branch.follow:
+                self.following.add(branch)
+            branch.branches = branch.leaves = branch.follow = ()
         root.counts.add(counts)
         self.counts.add(counts)
         self.waiting += counts.pending if self._stages.sink else 0
-        self.roots_left -= 1
-        self._listener.planned(root)
+        if subtree.depth:
+            del self._followed[subtree]
+            del root.unplanned[:1]
+            self.following.reconsider(root)
+        else:
+            self._unplanned.popleft()
+            self.roots_left, root.record = self.roots_left - 1, top.record
+            self._listener.planned(root)
+
+    def _plan_leaves(self, branch: Branch, first: int, counts: Counts) -> None:
+        room = max(0, self._leaf_limit - first) if self._leaf_limit else len(branch.leaves)
+        if has_keys(branch.leaves, unique := self._stages.unique):
+            keyed = ((ref, leaf_key(ref, unique)) for ref in branch.leaves)
+            new = (ref for ref, key in keyed if key is None or self._leaf_keys.add(key))
+            branch.leaves = list(islice(new, room))
+            self._store.place_keyed(branch)
+        count = min(len(branch.leaves), room)
+        if self._stages.sink is None:
+            self._listener.listed(branch.leaves[:count])
+        else:
+            self._leaves.add(self._store.to_do(branch, first, count, counts))
+        counts.planned += count
+
+    def close(self) -> None:
+        self.following.close()
+        self._leaf_keys.close()

@@ -8,9 +8,10 @@ from typing import Any
 
 from ladon.base.errors import ExplainedError
 from ladon.engine.checkpoints import CheckpointStore, OpenJob
+from ladon.engine.checks import CheckFailedError, Totals, failed_checks, too_many_failures
 from ladon.engine.config import RunConfig
 from ladon.engine.drivers import Driver
-from ladon.engine.executor import StageExecutor
+from ladon.engine.executor import ALWAYS_FATAL, StageExecutor
 from ladon.engine.frontier import Limits
 from ladon.engine.listener import CrawlListener, RelayedError, describe
 from ladon.engine.nodes import Counts, Failure, Root
@@ -25,6 +26,7 @@ class Outcome(enum.StrEnum):
     FINISHED = "finished"
     PARTIAL = "partial"
     NOT_READY = "not_ready"
+    CHECK_FAILED = "check_failed"
     FATAL = "fatal"
     BAD_USAGE = "bad_usage"
     INTERRUPTED = "interrupted"
@@ -49,17 +51,19 @@ class Work:
 
 
 class RunLifecycle(CrawlListener):
-    """``open`` a job, ``begin`` the traversal, have a driver run it, and ``conclude``."""
+    """A run goes through ``open``, ``begin``, a driver, ``check`` and ``close_job``."""
 
     work: Work
     job: OpenJob | None = None
     traversal: Traversal | None = None
-    changes: tuple[int, int] | None = None
-    """After a refresh: how many leaves are new, and how many gone."""
+    expects_records = False
+    """Whether a run with no record fails, unless ``min_records`` says otherwise."""
 
     def __init__(self, logger: Any) -> None:
         super().__init__("", logger)
+        self.totals = Totals()
         self._errors: list[BaseException] = []
+        self._failed_branches = 0
         self._plan_records: list[object] = []
         self._plan_leaves: list[object] = []
         self._plan_errors: list[str] = []
@@ -72,11 +76,8 @@ class RunLifecycle(CrawlListener):
     def begin(
         self, stages: Stages, limits: Limits, executor: StageExecutor, driver: Driver
     ) -> Traversal:
-        store, limit = (
-            self.job.journal if self.job else CheckpointStore(),
-            self.work.config.leaf_limit,
-        )
-        self.traversal = Traversal(stages, limits, limit, store, self, executor, driver)
+        store = self.job.journal if self.job else CheckpointStore()
+        self.traversal = Traversal(stages, limits, self.work.config, store, self, executor, driver)
         return self.traversal
 
     def stop(self, error: BaseException) -> None:
@@ -95,6 +96,12 @@ class RunLifecycle(CrawlListener):
     def message(self) -> str | None:
         return "\n".join(dict.fromkeys(map(describe, self.errors))) or None
 
+    @property
+    def could_keep_going(self) -> bool:
+        """Whether the run was ended by a root's error that ``keep_going`` would have survived."""
+        fatal = self.traversal and self.traversal.frontier.fatal
+        return bool(fatal and fatal[1] in self.errors and not isinstance(fatal[1], ALWAYS_FATAL))
+
     def counts(self, counts: Counts | None = None) -> Counts:
         """This run's counts, or the given ones, with the failed branches of its plan."""
         if self.traversal is None:
@@ -109,6 +116,8 @@ class RunLifecycle(CrawlListener):
             kind = error.kind if isinstance(error, RelayedError) else None
             if isinstance(error, ExpansionNotReadyError) or kind == "ExpansionNotReadyError":
                 return Outcome.NOT_READY
+            if isinstance(error, CheckFailedError):
+                return Outcome.CHECK_FAILED
             is_usage = traversal is None and isinstance(error, ExplainedError)
             return Outcome.BAD_USAGE if is_usage else Outcome.FATAL
         if traversal is None or not traversal.is_complete:
@@ -116,22 +125,45 @@ class RunLifecycle(CrawlListener):
         has_gaps = counts.failed or counts.failed_branches or traversal.postponed
         return Outcome.PARTIAL if has_gaps else Outcome.FINISHED
 
-    def conclude(self) -> Counts:
-        """Close the job. Returns the final counts, which in a job cover its earlier runs too."""
-        counts = self.counts()
-        if self.job is None:
-            return counts
+    def check(self) -> None:
+        """Total the run up. If it came to its end and passes its checks, an update takes effect."""
+        if (traversal := self.traversal) is None:
+            return
+        traversal.frontier.close()
+        judge = self._judge if traversal.is_complete and not self.errors else None
+        totals = self.totals
+        totals.counts, totals.suspects = self.counts(), totals.fields.suspects(None)
+        if self.work.dry:
+            totals.fields.records = totals.counts.planned
         try:
-            try:
-                totals, self.changes = self.job.totals()
-                counts = self.counts(totals)
-            finally:
-                outcome = self.outcome(counts)
-                is_complete = outcome in (Outcome.FINISHED, Outcome.PARTIAL)
-                self.job.close(outcome, self.message, complete=is_complete)
+            if self.job is not None:
+                self.totals = self.job.finish(judge)
+                self.totals.counts = self.counts(self.totals.counts)
+            elif judge is not None:
+                judge(totals)
         except ExplainedError as error:
             self.stop(error)
-        return counts
+
+    def _judge(self, totals: Totals) -> bool:
+        assert self.traversal is not None
+        config, counts = self.work.config, totals.counts
+        passed_over = counts.dropped or counts.skipped_branches or self.traversal.unsaved_records
+        may_be_empty = self.work.shard or (passed_over and not counts.failed)
+        least = int(self.expects_records and not may_be_empty)
+        least = least if config.min_records is None else config.min_records
+        if problems := failed_checks(config, totals, least):
+            self.stop(CheckFailedError("\n".join(problems)))
+        return not problems
+
+    def close_job(self) -> None:
+        if self.job is not None:
+            outcome = self.outcome(self.totals.counts)
+            try:
+                is_complete = outcome in (Outcome.FINISHED, Outcome.PARTIAL)
+                is_listed = not (self.traversal and self.traversal.frontier.following.cut_off)
+                self.job.close(outcome, self.message, complete=is_complete, listed=is_listed)
+            except ExplainedError as error:
+                self.stop(error)
 
     def plan(self) -> CrawlPlan[Any]:
         """What a dry pass found. A plan of several roots has no record."""
@@ -145,7 +177,16 @@ class RunLifecycle(CrawlListener):
     def listed(self, leaves: Sequence[object]) -> None:
         self._plan_leaves += leaves
 
+    def attempted(self, items: Sequence[object]) -> None:
+        if self.job is None:  # a job counts what its journal holds
+            for item in items:
+                self.totals.fields.add(item)
+
     def failed(self, root: Root | None, failure: Failure) -> None:
         super().failed(root, failure)
         if self.work.dry:
             self._plan_errors.append(str(failure))
+        self._failed_branches += failure.index is None  # the frontier counts them later
+        counts = Counts(failed=self.counts().failed, failed_branches=self._failed_branches)
+        if (problem := too_many_failures(self.work.config, counts)) and not self.errors:
+            self.stop(CheckFailedError(problem))

@@ -3,7 +3,8 @@
 import logging
 import traceback
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from ladon.base.errors import ExplainedError
 from ladon.base.text import one_line, printable, redact
@@ -31,6 +32,7 @@ class CrawlListener:
     def __init__(self, plugin_name: str, logger: logging.Logger) -> None:
         self._plugin_name = plugin_name
         self._logger = logger
+        self._warnings: set[str] = set()
         self._tracebacks: Counter[tuple[str, object]] = Counter()
 
     def discovered(self, refs: Sequence[object]) -> None:
@@ -42,12 +44,22 @@ class CrawlListener:
     def listed(self, leaves: Sequence[object]) -> None:
         """A dry pass found these leaves. They come in tree order."""
 
-    review: Callable[[StageCall, Sequence[object]], Awaitable[None]] | None = None
-    """Sees each call that has ended, with its records, and may change its ending."""
+    def smaller(self, response: object) -> object:
+        """What to keep of a response when very many of its kind wait."""
+        return response
 
-    async def expanded(self, call: StageCall) -> tuple[object, Sequence[object]]:
-        """The response to keep for a call's children, and items that came of it but of no leaf."""
-        return None, ()
+    def warn_once(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            self._logger.warning("%s: %s", self._plugin_name, text)
+
+    def kept(self, response: Any) -> object:
+        """What to keep of a call's response for its children."""
+        return None
+
+    async def deliver_extras(self, call: StageCall) -> Sequence[object]:
+        """Pass on the items that middlewares made of a page that has no records."""
+        return ()
 
     def raised(self, call: StageCall) -> None:
         """The call ended with an exception."""
@@ -69,8 +81,8 @@ class CrawlListener:
             self.how_to_overlap,
         )
 
-    def attempted(self, leaf: Leaf) -> None:
-        """The leaf has been counted as saved, dropped or failed."""
+    def attempted(self, items: Sequence[object]) -> None:
+        """A leaf has been counted as saved, with these items, or as dropped or failed."""
 
     def failed(self, root: Root | None, failure: Failure) -> None:
         error = failure.exception

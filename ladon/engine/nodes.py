@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ladon.base.text import redact
+from ladon.networking.validators import Validator
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Counts:
     unconsumed: int = 0
     """Those of the failed leaves for which the sink gave no record."""
     failed_branches: int = 0
+    skipped_branches: int = 0
 
     @property
     def pending(self) -> int:
@@ -62,13 +64,17 @@ class Root:
     record: object = None
     counts: Counts = field(default_factory=Counts)
     failures: list[Failure] = field(default_factory=list)
+    unplanned: list[Subtree] = field(default_factory=list)
+    """Its followed subtrees that have begun, oldest first, where their order matters."""
 
 
 @dataclass(slots=True, eq=False)
 class Subtree:
-    """Branches that are all expanded, level by level, before the first of their leaves starts."""
+    """A root or a followed ref with its child branches. All are expanded before a leaf starts."""
 
     root: Root
+    depth: int = 0
+    """Steps of ``follow`` from the root."""
     branches: list[Branch] = field(default_factory=list)
     """The latest level."""
     top: Branch | None = None
@@ -88,16 +94,21 @@ class Branch:
     record: object = None
     branches: Sequence[Branch] = ()
     leaves: Sequence[object] = ()
+    follow: Sequence[object] = ()
     failure: Failure | None = None
     host: str = ""
 
 
 @dataclass(slots=True, eq=False)
 class Leaf:
-    """A ref for the sink, ``index``-th in tree order within its root."""
+    """A ref for the sink, ``index``-th in tree order within its root.
+
+    A page that gives ``records`` is a leaf too, with its branch's ref.
+    """
 
     ref: object
     parent: Branch
     index: int
     id: int
+    validator: Validator | None = None
     host: str = ""

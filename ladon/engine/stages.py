@@ -30,6 +30,8 @@ def is_async(function: object) -> bool:
 def check_plugin(plugin: Any, parts: Sequence[str] = tuple(_METHODS)) -> None:
     """Raise unless the plugin has a name and these parts."""
     kind = type(plugin).__name__
+    if "expanders" in parts and getattr(plugin, "sink", None) is None:  # its pages give records
+        parts = [part for part in parts if part != "sink"]
     if missing := [part for part in ("name", *parts) if not hasattr(plugin, part)]:
         raise WrongTypeError(f"{kind} is not a plugin: it has no {', '.join(missing)}")
     if "expanders" in parts and not isinstance(plugin.expanders, Sequence):
@@ -103,7 +105,7 @@ class Caller:
 @dataclass(frozen=True, slots=True)
 class Stage:
     role: str
-    """The method's name: discover, expand or consume."""
+    """The method's name: discover, expand, consume or start_session."""
     run: Callable[[object], Awaitable[Any]]
     """Takes a ref. A source or an expander gives an ``Expansion``, and a sink its records."""
     concurrent: bool = False
@@ -127,6 +129,9 @@ class Stages:
     """``None`` in a dry pass."""
     independent: bool | None
     """Whether calls of different stages and roots may overlap. ``None`` if nobody has said."""
+    start_session: Stage | None = None
+    unique: bool = False
+    """Whether a leaf without a key has its URL for one."""
 
     @classmethod
     def of(
@@ -154,6 +159,7 @@ class Stages:
                 concurrent = config.concurrent or overlaps
             return Stage(role, run, concurrent, awaits)
 
+        sink = getattr(plugin, "sink", None)
         return cls(
             plugin.name,
             stage(plugin.source, "discover")
@@ -162,8 +168,10 @@ class Stages:
             [stage(expander, "expand") for expander in plugin.expanders]
             if plan is None
             else [constant_stage("expand", plan)],
-            None if dry else stage(plugin.sink, "consume"),
+            None if dry else _NO_SINK if sink is None else stage(sink, "consume"),
             declared(plugin, config if config.concurrent else None),
+            stage(plugin, "start_session") if hasattr(plugin, "start_session") else None,
+            config.unique or getattr(plugin, "unique", None) is True,
         )
 
 
@@ -176,7 +184,11 @@ async def _expand(call: AsyncCall, client: object, caller: Caller, label: str, r
     if not isinstance(found := await call(ref, client), Expansion):
         raise WrongTypeError(f"{label} must return an Expansion, got {type(found).__name__}")
     refs = await caller.listed(found.child_refs, f"{label}: child_refs must be a list of refs")
-    return Expansion(found.record, refs)
+    if found.follow == () and found.records == ():
+        return Expansion(found.record, refs)
+    follow = await caller.listed(found.follow, f"{label}: follow must be a list of refs")
+    records = await caller.listed(found.records, f"{label}: records must be a list of records")
+    return Expansion(found.record, refs, follow, records)
 
 
 async def _consume(call: AsyncCall, client: object, caller: Caller, label: str, ref: object) -> Any:
@@ -186,4 +198,13 @@ async def _consume(call: AsyncCall, client: object, caller: Caller, label: str, 
     return (value,)
 
 
-_RUNS = {"discover": _discover, "expand": _expand, "consume": _consume}
+async def _log_in(call: AsyncCall, client: object, caller: Caller, label: str, _: object) -> Any:
+    await call(client)
+
+
+async def _no_sink(ref: object) -> Any:
+    raise WrongTypeError("the plugin has no sink, yet its last expander lists child_refs")
+
+
+_RUNS = {"discover": _discover, "expand": _expand, "consume": _consume, "start_session": _log_in}
+_NO_SINK = Stage("consume", _no_sink)

@@ -4,31 +4,36 @@ import hashlib
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
 from ladon import codec
 from ladon.base.text import redact
+from ladon.engine.checks import Totals
+from ladon.engine.config import RunConfig
+from ladon.engine.fields import FieldCounts
 from ladon.engine.lifecycle import Work
-from ladon.engine.nodes import Counts
 from ladon.engine.stages import Stages
-from ladon.jobs import database, queries
+from ladon.jobs import database, queries, revisions
 from ladon.jobs.batches import Batches
-from ladon.jobs.database import JobError, State
+from ladon.jobs.database import JobError
 from ladon.jobs.journal import Journal
+from ladon.jobs.migration import migrate
+from ladon.jobs.passes import begin_pass
 
 
-def _identity(work: Work) -> dict[str, str]:
+def _identity(work: Work, stages: Stages) -> dict[str, str]:
     """What must be the same for a run to continue a job. What may hold secrets is hashed."""
     cls = type(work.plugin)
     return {
         "plugin": f"{work.plugin.name} ({cls.__module__}:{cls.__qualname__})",
         "plugin_args": _digest([work.plugin_args] if work.plugin_args else None, _sorted_json),
         "leaf_limit": str(work.config.leaf_limit),
+        "unique": str(stages.unique),
         "shard": work.shard or "none",
         "mode": "a crawl" if work.plan is None else "a plan",
         "roots": _digest(work.roots if work.plan is None else work.plan.leaves, _ref_text),
@@ -55,14 +60,24 @@ def _digest(values: Iterable[Any] | None, text_of: Any) -> str:
     return f"#{digest.hexdigest()[:12]}"
 
 
+class StoredRecord(NamedTuple):
+    seq: int
+    """Grows with each record that is stored, with gaps."""
+    item: object
+    id: str
+    """Stays the same when an update changes the record."""
+    parent: int | None
+    """The node whose expansion listed its leaf."""
+
+
 class Job:
     def __init__(self, work: Work, stages: Stages, *, list_failures: bool = False) -> None:
         assert work.config.job_dir is not None
-        self.folder, identity = Path(work.config.job_dir), _identity(work)
-        retry_failed, refresh = work.config.retry_failed, work.config.refresh
+        self.folder, identity = Path(work.config.job_dir), _identity(work, stages)
+        config = work.config
         with ExitStack() as stack, database.explained(self.folder):
             is_new = not (self.folder / database.FILE_NAME).exists()
-            if is_new and retry_failed:
+            if is_new and config.retry_failed:
                 raise JobError(f"there is no job in {self.folder} whose failures could be retried")
             self.folder.mkdir(parents=True, exist_ok=True)
             stack.callback(self._lock().release)
@@ -71,13 +86,12 @@ class Job:
             db = database.connect(self.folder, check=True)
             self._batches = Batches(db, self.folder)
             stack.callback(self._batches.close)
-            self._check(db, identity, refresh)
+            self._check(db, identity, config)
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-            self._begin(identity, retry_failed, refresh and not is_new)
+            migrate(db)
+            self._begin(identity, config)
             self.id: str = self.fact("id")
-            # An undeclared plugin may need state that only its source and expanders set up.
-            replay = not stages.independent and work.plan is None and queries.has_work(db)
-            self.journal = Journal(self._batches, self.generation, replay, list_failures)
+            self.journal = Journal(self._batches, stages, self._pass, list_failures)
             self._resources = stack.pop_all()
 
     def _lock(self) -> FileLock:
@@ -88,37 +102,44 @@ class Job:
             raise JobError(f"the job in {self.folder} is in use by a running process") from None
         return lock
 
-    def _check(self, db: sqlite3.Connection, identity: Mapping[str, str], refresh: bool) -> None:
+    def _check(
+        self, db: sqlite3.Connection, identity: Mapping[str, str], config: RunConfig
+    ) -> None:
         for name, stored in (self.fact("identity") or {}).items():
-            # A refresh may bring other roots, or a newer plan.
-            if stored != identity[name] and not (refresh and name == "roots"):
+            # A refresh or an update may bring other roots, or a newer plan.
+            if stored != identity[name] and not (
+                (config.refresh or config.update) and name == "roots"
+            ):
                 raise JobError(
                     f"the job in {self.folder} belongs to another crawl: its {name} is {stored}, "
                     f"not {identity[name]}. Use another folder, or the job's own arguments."
                 )
-        for (sample,) in db.execute("SELECT value FROM samples"):
-            codec.loads(sample)
+        try:
+            for (sample,) in db.execute(
+                "SELECT value FROM samples" + " LIMIT 0" * (config.update == "all")
+            ):
+                codec.loads(sample)
+        except codec.CodecError as error:
+            raise JobError(
+                f"the job in {self.folder} cannot be read: {error}. Give a new field a default, or "
+                "have every record made anew with --update all, or use another folder. "
+                "`ladon export` still reads this one."
+            ) from None
 
-    def _begin(self, identity: Mapping[str, str], retry_failed: bool, refresh: bool) -> None:
-        self.generation: int = self.fact("generation") or 1
-        self.is_refreshing: bool = bool(refresh or self.fact("refreshing"))
+    def _begin(self, identity: Mapping[str, str], config: RunConfig) -> None:
         with self._batches.use() as db:
-            # A refresh that was cut short goes on. It does not start over.
-            if refresh and not (self.fact("refreshing") and self.fact("identity") == identity):
-                self.generation += 1
-                retry_failed = True
-                db.execute("UPDATE nodes SET state = 0 WHERE NOT leaf")
-            # A leaf whose record did not reach its destination is not done.
-            again = "1" if retry_failed else "stage NOT IN ('expand', 'consume')"
-            db.execute(
-                f"UPDATE nodes SET state = {State.PENDING:d} "
-                f"WHERE id IN (SELECT node FROM failures WHERE {again})"
-            )
-            db.execute(f"DELETE FROM failures WHERE {again}")
+            before = self.fact("identity") or {}
+            self._pass = begin_pass(db, config, before.items() <= identity.items())
+            if config.update == "all":
+                db.execute("DELETE FROM samples")
             self._run = db.execute(
                 "INSERT INTO runs (started) VALUES (?)", (time.time(),)
             ).lastrowid
-            self.note(identity=identity, generation=self.generation, refreshing=self.is_refreshing)
+            self.note(identity=identity)
+        self._batches.generation, self._batches.revision = (
+            self._pass.generation,
+            self._pass.revision,
+        )
         self._batches.commit()
 
     def fact(self, name: str) -> Any:
@@ -127,25 +148,65 @@ class Job:
 
     def note(self, **facts: object) -> None:
         with self._batches.use() as db:
-            rows = [(name, json.dumps(value)) for name, value in facts.items()]
-            db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
+            queries.note(db, facts)
 
     def commit(self, *, to_disk: bool = False) -> None:
         self._batches.commit(to_disk=to_disk)
 
-    def records(self, after: int, limit: int) -> list[tuple[int, object]]:
-        """Committed records with their numbers, in the order in which they were saved."""
-        with self._batches.use(writing=False) as db:
-            query = "SELECT seq, item FROM records WHERE seq > ? ORDER BY seq LIMIT ?"
-            return [(seq, codec.loads(item)) for seq, item in db.execute(query, (after, limit))]
+    @property
+    def revision(self) -> int:
+        """Rises whenever records are removed or replaced."""
+        return int(self.fact("rewrites") or 0)
 
-    def totals(self) -> tuple[Counts, tuple[int, int] | None]:
-        """The whole job's counts; and after a refresh, how many leaves are new and gone."""
+    def records(self, after: int, limit: int) -> list[StoredRecord]:
+        """Current, committed records, in the order in which they were saved."""
+        with self._batches.use(writing=False) as db:
+            rows = db.execute(
+                "SELECT seq, item, coalesce(first, seq), parent FROM records "
+                f"LEFT JOIN nodes ON id = node WHERE seq > ? AND {queries.published(db)} "
+                "ORDER BY seq LIMIT ?",
+                (after, limit),
+            )
+            return [
+                StoredRecord(seq, _item(text), str(first), parent)
+                for seq, text, first, parent in rows
+            ]
+
+    def finish(self, judge: Callable[[Totals], bool] | None) -> Totals:
+        """Total the job up. With ``judge`` the pass is complete, and takes effect if it agrees."""
         self.commit()
-        with self._batches.use(writing=False) as db:
-            return queries.counts(db), queries.changes(db) if self.is_refreshing else None
+        current = self._pass
+        with self._batches.use() as db:
+            queries.note(db, {"refused": False})  # opens the transaction
+            db.execute("SAVEPOINT judged")
+            if judge is not None and current.mode is not None:
+                revisions.sweep(db, current)
+            if judge is not None and current.is_update:
+                revisions.open_changes(db)
+            if current.revision and (judge is not None or not current.is_update):
+                revisions.publish(db, current.revision)
+            last = self.fact("judged fields")
+            totals = Totals(queries.counts(db), revisions.count_fields(db))
+            totals.suspects = totals.fields.suspects(last and FieldCounts(**last))
+            totals.leaves = queries.changes(db) if current.mode else None
+            if judge is not None and current.is_update:
+                totals.update = revisions.update_counts(db, current)
+            if judge is not None and judge(totals):
+                self.note(**{"judged fields": vars(totals.fields)})
+            elif judge is not None:
+                db.execute("ROLLBACK TO judged")
+                self.note(refused=True)
+            self.note(suspects=totals.suspects)
+            counts = {
+                "failed": totals.counts.failed + totals.counts.failed_branches,
+                "records": totals.fields.records,
+            }
+            row = json.dumps(counts | (totals.update or {})), self._run
+            db.execute("UPDATE runs SET counts = ? WHERE id = ?", row)
+        self.commit()
+        return totals
 
-    def close(self, outcome: str, message: str | None, *, complete: bool) -> None:
+    def close(self, outcome: str, message: str | None, *, complete: bool, listed: bool) -> None:
         """Record how the run ended, and let go of the folder."""
         with self._resources:
             with self._batches.use() as db:
@@ -153,6 +214,16 @@ class Job:
                     "UPDATE runs SET ended = ?, outcome = ?, message = ? WHERE id = ?",
                     (time.time(), outcome, message and database.storable(message), self._run),
                 )
-                if complete:
-                    self.note(refreshing=False)
+                if (
+                    complete
+                ):  # only now, so that a kill before the feeds are stored resumes this pass
+                    self.note(**{"pass": None, "listed": listed})
             self._batches.commit()
+
+
+def _item(text: str) -> object:
+    """A record that ``--update all`` could not make anew may be of a class that has changed."""
+    try:
+        return codec.loads(text)
+    except codec.CodecError:
+        return codec.loads_untyped(text)

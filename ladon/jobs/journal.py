@@ -2,36 +2,30 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
-from ladon import codec
-from ladon.base.text import redact
-from ladon.engine.checkpoints import CheckpointStore
+import orjson
+
+from ladon.engine.checkpoints import SOURCE, CheckpointStore
+from ladon.engine.keys import follow_key, has_keys, leaf_key
 from ladon.engine.listener import RelayedError, error_type, format_traceback, is_expected
-from ladon.engine.nodes import Branch, Counts, Failure, Leaf
-from ladon.jobs.batches import Batches
-from ladon.jobs.database import JobError, State, storable
-from ladon.jobs.matching import match, merge
+from ladon.engine.nodes import Branch, Failure
+from ladon.engine.stages import Stages
+from ladon.jobs import queries
+from ladon.jobs.batches import Batches, Settled
+from ladon.jobs.children import ChildRows, key_hash
+from ladon.jobs.database import Place, State, storable
+from ladon.jobs.leaves import StoredLeaves, Unread
+from ladon.jobs.matching import merge
+from ladon.jobs.passes import Pass
+from ladon.jobs.values import Values
 from ladon.networking.tracker import ResponseTracker
 from ladon.networking.urls import host_of
 from ladon.plugins.models import Expansion
 
-_PAGE = 2000
-_FIRST = "parent = ? AND position >= 0 AND position < ?"
-
-
-class _Unread(Sequence[object]):
-    """Stands for stored leaves, which are decoded only as their turn comes."""
-
-    def __init__(self, count: int) -> None:
-        self._count = count
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, index: Any) -> Any:
-        raise TypeError("stored leaves are read through Journal.to_do")
+_PAGE = f"parent = ? AND position = {Place.PAGE:d}"
+_LISTED = "parent = ? AND position >= 0 ORDER BY position"
 
 
 class Journal(CheckpointStore):
@@ -39,200 +33,228 @@ class Journal(CheckpointStore):
     """Whether to store what a pipeline may have added, such as a database's id, as its text."""
 
     def __init__(
-        self, batches: Batches, generation: int, replay: bool, list_failures: bool
+        self, batches: Batches, stages: Stages, current: Pass, list_failures: bool
     ) -> None:
-        """With ``replay``, finished expansions are made again, for the state that they set up."""
-        self._replay = replay
-        self._batches = batches
-        self._generation = generation
-        self._list_failures = list_failures
-        self._sampled: set[type] = set()
+        self._batches, self._generation = batches, current.generation
+        self._levels, self._unique = len(stages.expanders), stages.unique
         with batches.use(writing=False) as db:
-            self._first_new = self._next_id = db.execute(
-                "SELECT max(id) + 1 FROM nodes"
-            ).fetchone()[0]
+            # An undeclared plugin may need state that only its source and expanders set up.
+            self._replays = not stages.independent and queries.has_work(db)
+            self._values = Values(db, bool(queries.fact(db, "shares")))
+            self._rows = ChildRows(db, current.generation, is_update=current.is_update)
+            self._has_pages = bool(queries.fact(db, "has pages"))
+        self._first_new = self._rows.first_new
+        leaves = StoredLeaves(batches, self._values, self._first_new, current, list_failures)
+        self.to_do = leaves.to_do  # type: ignore[method-assign]
 
     def recall(self, node: int) -> Expansion | Exception | None:
-        if node >= self._first_new or self._replay:
+        if node >= self._first_new or self._replays:
             return None
         with self._batches.use(writing=False) as db:
-            query = "SELECT state, record, children FROM nodes WHERE id = ?"
-            state, record, count = db.execute(query, (node,)).fetchone()
+            query = "SELECT state, level, record, children, follow, keyed FROM nodes WHERE id = ?"
+            state, level, record, count, follow, keyed = db.execute(query, (node,)).fetchone()
             if state == State.FAILED:
                 query = "SELECT kind, message, trace, expected FROM failures WHERE node = ?"
                 return RelayedError(*db.execute(query, (node,)).fetchone())
             if state == State.DROPPED:
-                return Expansion(None, [])
-            if state != State.DONE:
+                return Expansion(None)
+            if state != State.DONE or self._page_state(db, node) == State.PENDING:
                 return None
-            query = f"SELECT leaf, ref FROM nodes WHERE {_FIRST} ORDER BY position"
-            if any(leaf for leaf, _ in db.execute(query, (node, 1))):
-                return Expansion(codec.loads(record), _Unread(count))
-            refs = [codec.loads(ref) for _, ref in db.execute(query, (node, count))]
-            return Expansion(codec.loads(record), refs)
+            load = self._values.ref
+            refs: Sequence[object] = Unread(count)
+            if keyed is not None:
+                refs = list(map(load, _lines(keyed)))
+            elif level != self._levels - 1:
+                refs = [
+                    load(ref)
+                    for (ref,) in db.execute(f"SELECT ref FROM nodes WHERE {_LISTED}", (node,))
+                ]
+            return Expansion(load(record), refs, list(map(load, _lines(follow))))
 
     def expanded(
-        self, node: int, expansion: Expansion, leaves: bool, seen: ResponseTracker
+        self, branch: Branch | None, expansion: Expansion, seen: ResponseTracker
     ) -> Expansion:
-        texts = [self._text(expansion.record, "record")]
-        texts += (self._text(ref, "ref") for ref in expansion.child_refs)
-        record, *refs = stored = list(map(redact, texts))
-        state = State.DONE if stored == texts else State.SECRET
+        node, level = (branch.id, branch.level + 1) if branch else (SOURCE, 0)
+        values, refs, follow = self._values, expansion.child_refs, expansion.follow
+        is_keyed = level == self._levels and has_keys(refs, self._unique)
+        with self._batches.use(writing=False):  # a ref that cannot be stored spoils no batch
+            values.has_secrets = False
+            (record,) = values.texts([expansion.record], "record")
+            texts, links = values.texts(refs), values.texts(follow) if follow else []
         with self._batches.use() as db:
-            known = None
+            state, old_links, old_keyed, ids = State.PENDING, None, None, None
             if node < self._first_new:
-                query = "SELECT position, ref FROM nodes WHERE parent = ? AND position >= 0"
-                if db.execute("SELECT state FROM nodes WHERE id = ?", (node,)).fetchone()[0]:
-                    before = [ref for _, ref in sorted(db.execute(query, (node,)))]
-                    order = merge(before, refs)
-                    fresh = expansion.child_refs
-                    children = [fresh[i] if isinstance(i, int) else codec.loads(i) for i in order]
-                    refs = [refs[i] if isinstance(i, int) else i for i in order]
-                    expansion = Expansion(expansion.record, children)
-                known = self._reconcile(db, node, refs)
+                query = "SELECT state, follow, keyed FROM nodes WHERE id = ?"
+                state, old_links, old_keyed = db.execute(query, (node,)).fetchone()
+            if state != State.PENDING:  # this generation has listed it before
                 db.execute("DELETE FROM failures WHERE node = ?", (node,))
-            new = [i for i, old in enumerate(known) if old is None] if known else range(len(refs))
-            db.executemany(
-                "INSERT INTO nodes (id, parent, position, leaf, ref, born) "
-                f"VALUES (?, {node}, ?, {int(leaves)}, ?, {self._generation})",
-                ((row, i, refs[i]) for row, i in enumerate(new, self._next_id)),
-            )
-            self._next_id += len(new)
+                follow, links, _ = self._merged(_lines(old_links), follow, links)
+                if old_keyed is not None:
+                    is_keyed, (refs, texts, _) = True, self._merged(_lines(old_keyed), refs, texts)
+                elif not is_keyed:
+                    rows = db.execute(
+                        f"SELECT id, ref FROM nodes WHERE {_LISTED}", (node,)
+                    ).fetchall()
+                    refs, texts, places = self._merged([text for _, text in rows], refs, texts)
+                    ids = [None if place is None else rows[place][0] for place in places]
+            elif not is_keyed and (node < self._first_new or self._generation > 1):
+                is_paged = bool(branch and (follow or branch.subtree.depth or old_links))
+                ids = self._rows.identify(node, texts, None, is_paged)
+            if not is_keyed:
+                self._rows.place(node, None if level == self._levels else level, refs, texts, ids)
+            if expansion.records:
+                self._last_page = node, self._page(db, node)
+            state = State.AGAIN if values.has_secrets or seen.gaps else State.DONE
             db.execute(
-                "UPDATE nodes SET state = ?, record = ?, children = ? WHERE id = ?",
-                (state, record, len(refs), node),
+                "UPDATE nodes SET state = ?, record = ?, children = ?, follow = ?, "
+                "keyed = ? WHERE id = ?",
+                (
+                    state,
+                    record,
+                    len(texts),
+                    "\n".join(links) or None,
+                    "\n".join(texts) if is_keyed else None,
+                    node,
+                ),
             )
+            if branch is None:
+                self._note_gaps(db, seen)
             self._count(seen)
-        if self._replay:  # the expander may have noted in a file what it has listed
+        if self._replays and seen.calls:  # the expander may have noted in a file what it has listed
             self._batches.commit()
-        return expansion
+        return (
+            replace(expansion, child_refs=refs, follow=follow)
+            if ids or old_links or old_keyed
+            else expansion
+        )
 
-    def _reconcile(self, db: sqlite3.Connection, node: int, refs: list[str]) -> list[int | None]:
-        """Give the children that are listed again their new places, and mark the others gone."""
-        known = db.execute(
-            "SELECT id, ref FROM nodes WHERE parent = ? ORDER BY id", (node,)
-        ).fetchall()
-        if not known:
-            return []
-        matches = match(known, refs)
-        db.execute("UPDATE nodes SET position = -1 WHERE parent = ?", (node,))
-        db.executemany(
-            "UPDATE nodes SET position = ?, ref = ?, gone = 0 WHERE id = ?",
-            ((i, refs[i], old) for i, old in enumerate(matches) if old is not None),
-        )
+    def _merged(
+        self, before: list[str], refs: Sequence[object], texts: list[str]
+    ) -> tuple[Sequence[object], list[str], list[int | None]]:
+        """The refs to go on with, their texts, and where each one was before."""
+        pairs = merge(before, texts)
+        merged = [before[old or 0] if new is None else texts[new] for old, new in pairs]
+        load = self._values.ref
+        objects = [
+            load(text) if new is None else refs[new]
+            for text, (_, new) in zip(merged, pairs, strict=True)
+        ]
+        return objects, merged, [old for old, _ in pairs]
+
+    def _note_gaps(self, db: sqlite3.Connection, seen: ResponseTracker) -> None:
+        gaps = f"FROM nodes WHERE parent = {SOURCE} AND position = {Place.GAP:d}"
+        db.execute(f"DELETE FROM failures WHERE node IN (SELECT id {gaps})")
+        db.execute(f"DELETE {gaps}")
+        for ref, error in seen.gaps:
+            row = (node := self._rows.new_id()), SOURCE, Place.GAP, *self._values.texts([ref])
+            db.execute(
+                "INSERT INTO nodes (id, parent, position, leaf, ref) VALUES (?, ?, ?, 0, ?)", row
+            )
+            self.failed(node, Failure(ref, "expand", error), ResponseTracker())
+
+    def place_keyed(self, branch: Branch) -> None:
+        found = (leaf_key(ref, self._unique) for ref in branch.leaves)
+        keys = [None if key is None else key_hash(self._levels, key) for key in found]
+        with self._batches.use():
+            texts = self._values.texts(branch.leaves)
+            ids = (
+                self._rows.identify(branch.id, texts, keys, False) if self._first_new > 1 else None
+            )
+            self._rows.place(branch.id, None, branch.leaves, texts, ids, keys)
+
+    def followed(self, parent: int, level: int, ref: object) -> int:
+        key = key_hash(level, follow_key(ref))
+        with self._batches.use() as db:
+            node = self._rows.by_key(key) or self._rows.new_id()
+            db.execute(
+                "INSERT INTO nodes (id, parent, position, leaf, level, ref, key, "
+                "born, seen, family) "
+                f"VALUES (?1, ?2, {Place.FOLLOWED:d}, 0, ?3, ?4, ?5, ?6, ?6, "
+                "(SELECT coalesce(family, id) FROM nodes WHERE id = ?2)) ON "
+                "CONFLICT (id) DO UPDATE "
+                "SET parent = ?2, ref = ?4, seen = ?6, gone = 0, family = excluded.family",
+                (node, parent, level, *self._values.texts([ref]), key, self._generation),
+            )
+        return node
+
+    def _page_state(self, db: sqlite3.Connection, node: int, listed: bool = True) -> int | None:
+        if not self._has_pages or node >= self._first_new:
+            return None
+        query = f"SELECT state FROM nodes WHERE {_PAGE} AND seen >= ?"
+        row = db.execute(query, (node, self._generation * listed)).fetchone()
+        return None if row is None else int(row[0])
+
+    def earlier_page(self, node: int) -> bool | None:
+        if not self._has_pages:
+            return None
+        with self._batches.use(writing=False) as db:
+            state = self._page_state(db, node, listed=False)
+        return state == State.DONE if state in (State.DONE, State.DROPPED) else None
+
+    def page(self, node: int) -> int:
+        branch, page = self._last_page
+        assert branch == node  # nothing else has run since it was expanded
+        return page
+
+    def _page(self, db: sqlite3.Connection, node: int) -> int:
+        if not self._has_pages:
+            self._has_pages = True
+            queries.note(db, {"has pages": True})
+        query = f"UPDATE nodes SET seen = ?, gone = 0 WHERE {_PAGE} RETURNING id"
+        for (row,) in db.execute(query, (self._generation, node)).fetchall():
+            return int(row)
         db.execute(
-            "WITH RECURSIVE lost(id) AS ("
-            " SELECT id FROM nodes WHERE parent = ? AND position = -1 AND NOT gone"
-            " UNION ALL SELECT nodes.id FROM nodes JOIN lost ON nodes.parent = lost.id"
-            ") UPDATE nodes SET gone = ? WHERE id IN lost AND NOT gone",
-            (node, self._generation),
+            "INSERT INTO nodes (id, parent, position, leaf, ref, born, seen) "
+            f"SELECT ?1, id, {Place.PAGE:d}, 1, ref, ?2, ?2 FROM nodes WHERE id = ?3",
+            (row := self._rows.new_id(), self._generation, node),
         )
-        return matches
+        return row
 
     def child_ids(self, node: int, count: int) -> Sequence[int]:
         with self._batches.use(writing=False) as db:
-            query = f"SELECT id FROM nodes WHERE {_FIRST} ORDER BY position"
+            query = f"SELECT id FROM nodes WHERE {_LISTED} LIMIT ?"
             return [row[0] for row in db.execute(query, (node, count))]
 
-    def to_do(self, branch: Branch, first: int, count: int, counts: Counts) -> Iterator[Leaf]:
-        listed = len(branch.leaves)
-        refs = None if isinstance(branch.leaves, _Unread) else branch.leaves
-        with self._batches.use() as db:
-            if count < listed:
-                db.execute(
-                    "UPDATE nodes SET state = ? WHERE parent = ? AND position >= ? AND state = ?",
-                    (State.OVER_LIMIT, branch.id, count, State.PENDING),
-                )
-            settled = branch.id < self._first_new and self._settled(
-                db, branch, first, count, counts
-            )
-        return self._pending(branch, refs, first, count if settled < count else 0)
-
-    def _settled(
-        self, db: sqlite3.Connection, branch: Branch, first: int, count: int, counts: Counts
-    ) -> int:
-        """Add what earlier runs made of these leaves to ``counts``."""
-        states = (State.DONE, State.DROPPED, State.FAILED, State.OVER_LIMIT)
-        sums = ", ".join(f"count(*) FILTER (WHERE state = {state:d})" for state in states)
-        these = (branch.id, count)
-        saved, dropped, failed, over = db.execute(
-            f"SELECT {sums} FROM nodes WHERE {_FIRST}", these
-        ).fetchone()
-        if over:  # leaves before them are gone
-            query = f"UPDATE nodes SET state = 0 WHERE {_FIRST} AND state = {State.OVER_LIMIT:d}"
-            db.execute(query, these)
-        counts.saved += saved
-        counts.dropped += dropped
-        counts.failed += failed
-        counts.unconsumed += failed  # failures of other stages are pending again
-        if failed and self._list_failures:
-            rows = db.execute(
-                "SELECT position, ref, kind, message, trace, expected "
-                f"FROM nodes JOIN failures ON node = id WHERE {_FIRST}",
-                these,
-            )
-            branch.subtree.root.failures += (
-                Failure(codec.loads(ref), "consume", RelayedError(*error), first + position)
-                for position, ref, *error in rows
-            )
-        return int(saved + dropped + failed)
-
-    def _pending(
-        self, branch: Branch, refs: Sequence[object] | None, first: int, count: int
-    ) -> Iterator[Leaf]:
-        query = (
-            f"SELECT id, position, {'ref' if refs is None else 'NULL'} FROM nodes WHERE parent = ? "
-            f"AND position >= ? AND position < ? AND state = 0 ORDER BY position LIMIT {_PAGE}"
-        )
-        start = 0
-        while start < count:
-            with self._batches.use(writing=False) as db:
-                page = [
-                    Leaf(codec.loads(ref) if refs is None else refs[at], branch, first + at, node)
-                    for node, at, ref in db.execute(query, (branch.id, start, count))
-                ]
-            start = page[-1].index - first + 1 if len(page) == _PAGE else count
-            yield from page
-
-    def saved(self, leaf: int | None, items: Sequence[object], seen: ResponseTracker) -> None:
-        texts = [self._encoded(item, self.keeps_text) for item in items]
+    def saved(self, node: int, items: Sequence[object], seen: ResponseTracker) -> None:
+        validator = seen.new_validator() if items else None
+        text = orjson.dumps(tuple(validator)).decode() if validator else None
         with self._batches.lock:
+            texts = [self._values.item(item, self.keeps_text) for item in items]
             self._count(seen)
-            self._batches.settle(leaf, texts, time.time())
+            self._batches.settle(Settled(node, True, texts, time.time(), text))
 
     def attach(self, node: int | None, items: Sequence[object]) -> None:
-        if items and (node is None or node >= self._first_new or not self._replay):
-            self.saved(None, items, ResponseTracker())
+        with self._batches.lock:
+            if texts := [self._values.item(item, self.keeps_text) for item in items]:
+                self._batches.settle(Settled(node, False, texts, time.time(), None))
+
+    def unchanged(self, leaf: int, seen: ResponseTracker) -> None:
+        self._set_state(leaf, State.DONE, seen)
+
+    def skipped(self, node: int, seen: ResponseTracker) -> None:
+        self._set_state(node, State.DROPPED, seen)
+
+    def _set_state(self, node: int, state: State, seen: ResponseTracker) -> None:
+        with self._batches.use() as db:
+            query = "UPDATE nodes SET state = ?, seen = ? WHERE id = ?"
+            db.execute(query, (state, self._generation, node))
+            self._count(seen)
 
     def failed(self, node: int, failure: Failure, seen: ResponseTracker) -> None:
         error = failure.exception
         _, status, attempts = seen.calls[-1] if seen.calls else ("", None, 0)
         texts = map(storable, (error_type(error), str(error), format_traceback(error)))
         with self._batches.use() as db:
-            db.execute("UPDATE nodes SET state = ? WHERE id = ?", (State.FAILED, node))
             db.execute(
                 "INSERT OR REPLACE INTO failures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (node, time.time(), failure.stage, *texts, is_expected(error), status, attempts),
             )
-            self._count(seen)
+            self._set_state(node, State.FAILED, seen)
 
     def _count(self, seen: ResponseTracker) -> None:
         for url, status, _ in seen.calls:
             self._batches.responses[host_of(url), status or 0] += 1
 
-    def _text(self, value: object, role: str) -> str:
-        try:
-            return self._encoded(value)
-        except codec.CodecError as error:
-            raise JobError(
-                redact(f"the job cannot keep the {role} {value!s:.200}: {error}")
-            ) from None
 
-    def _encoded(self, value: object, lenient: bool = False) -> str:
-        text = codec.dumps(value, lenient=lenient).decode()
-        if (cls := type(value)) not in self._sampled:
-            self._sampled.add(cls)
-            with self._batches.use() as db:
-                kind = f"{cls.__module__}:{cls.__qualname__}"
-                db.execute("INSERT OR IGNORE INTO samples VALUES (?, ?)", (kind, redact(text)))
-        return text
+def _lines(text: str | None) -> list[str]:
+    return text.split("\n") if text else []

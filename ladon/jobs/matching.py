@@ -32,16 +32,18 @@ def match(known: Sequence[tuple[int, str]], listed: Sequence[str]) -> list[int |
     ]
 
 
-def merge(before: Sequence[str], now: Sequence[str]) -> list[int | str]:
-    """The children of a replayed expansion: each an index into ``now``, or a ref of ``before``.
+def merge(before: Sequence[str], now: Sequence[str]) -> list[tuple[int | None, int | None]]:
+    """The children of a replayed expansion, each by its index ``before`` and ``now``, if any.
 
-    A replay loses no child, since an expander that remembers what it has listed, in a database
-    say, lists nothing twice.
+    A replay loses no child, since an expander that notes in a database what it has listed lists
+    nothing twice. A ref that took an unmatched one's place is that one with a new session token.
     """
     matches = match(list(enumerate(before)), now)
+    unmatched = set(range(len(before))).difference(matches)
+    matches = [i if old is None and i in unmatched else old for i, old in enumerate(matches)]
     again = {old: i for i, old in enumerate(matches) if old is not None}
-    kept: list[int | str] = [again.get(old, text) for old, text in enumerate(before)]
-    return kept + [i for i, old in enumerate(matches) if old is None]
+    kept: list[tuple[int | None, int | None]] = [(i, again.get(i)) for i in range(len(before))]
+    return kept + [(None, i) for i, old in enumerate(matches) if old is None]
 
 
 def _url(text: str) -> str:

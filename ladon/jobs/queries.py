@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ladon.engine.nodes import Counts
@@ -13,24 +14,52 @@ def fact(db: sqlite3.Connection, name: str) -> Any:
     return row and json.loads(row[0])
 
 
+def note(db: sqlite3.Connection, facts: Mapping[str, object]) -> None:
+    rows = [(name, json.dumps(value)) for name, value in facts.items()]
+    db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
+
+
+def published(db: sqlite3.Connection) -> str:
+    """The condition that a record is one of the job's current ones."""
+    revision = int(fact(db, "revision") or 0)
+    return f"(+records.born <= {revision} AND (+died IS NULL OR +died > {revision}))"
+
+
+def changed_records(db: sqlite3.Connection, column: str) -> Iterator[tuple[Any, Any]]:
+    """A column of each record that the last update touched, before and after, or ``None``."""
+    span = {"base": fact(db, "base") or 0, "now": fact(db, "revision") or 0}
+    select = f"SELECT coalesce(first, seq), {column} FROM records WHERE"
+    before = dict(db.execute(f"{select} died > :base AND died <= :now AND +born <= :base", span))
+    query = (
+        f"{select} born > 0 AND born > :base AND born <= :now AND (+died IS NULL OR +died > :now)"
+    )
+    for first, after in db.execute(query, span):
+        yield before.pop(first, None), after
+    yield from ((old, None) for old in before.values())
+
+
 def counts(db: sqlite3.Connection) -> Counts:
-    """The whole job's counts. A saved leaf that is gone from the site is still saved."""
+    """The whole job's counts. A saved leaf that is gone stays saved until an update."""
     counted = (
         f"leaf AND state = {State.DONE:d}",
         f"leaf AND state = {State.FAILED:d}",
         f"leaf AND state = {State.DROPPED:d}",
-        f"leaf AND state = {State.PENDING:d} AND NOT gone",
+        f"leaf AND state = {State.PENDING:d} AND NOT gone AND position != -1",
         f"NOT leaf AND state = {State.FAILED:d}",
+        f"NOT leaf AND state = {State.DROPPED:d}",
     )
     sums = ", ".join(f"count(*) FILTER (WHERE {condition})" for condition in counted)
-    saved, failed, dropped, pending, branches = db.execute(f"SELECT {sums} FROM nodes").fetchone()
+    saved, failed, dropped, pending, *branches = db.execute(f"SELECT {sums} FROM nodes").fetchone()
     (unconsumed,) = db.execute("SELECT count(*) FROM failures WHERE stage = 'consume'").fetchone()
-    return Counts(saved + failed + dropped + pending, saved, failed, dropped, unconsumed, branches)
+    return Counts(saved + failed + dropped + pending, saved, failed, dropped, unconsumed, *branches)
 
 
 def has_work(db: sqlite3.Connection) -> bool:
-    unfinished = f"state IN ({State.PENDING:d}, {State.SECRET:d}) AND NOT gone"
-    return bool(db.execute(f"SELECT 1 FROM nodes WHERE {unfinished} LIMIT 1").fetchone())
+    unfinished = (
+        f"state IN ({State.PENDING:d}, {State.AGAIN:d}) AND NOT gone AND position IS NOT -1"
+    )
+    query = f"SELECT 1 FROM nodes WHERE {unfinished} LIMIT 1"
+    return not fact(db, "listed") or bool(db.execute(query).fetchone())
 
 
 def changes(db: sqlite3.Connection) -> tuple[int, int]:

@@ -1,7 +1,10 @@
 """A job seen from outside, also while it runs."""
 
+import json
 import os
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -11,8 +14,16 @@ from filelock import FileLock, Timeout
 
 from ladon import codec
 from ladon.engine.nodes import Counts
-from ladon.jobs import database, queries
+from ladon.jobs import database, migration, queries
+from ladon.jobs.values import ref_decoder
 from ladon.plugins.models import url_of
+
+# A refresh keeps the records of gone leaves, so their parents are kept too.
+_HAS_RECORDS = """EXISTS (
+    WITH RECURSIVE below(id) AS (
+        SELECT page.id UNION ALL SELECT nodes.id FROM nodes JOIN below ON parent = below.id
+    ) SELECT 1 FROM below JOIN nodes USING (id) WHERE leaf AND state = 1
+)"""
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,12 @@ class JobReader:
         self._running = self._is_locked()
         with database.explained(self.folder):
             self._db = database.connect(self.folder)
+            if not migration.is_current(self._db):  # a reader changes nothing, so it takes a copy
+                with closing(self._db) as original:
+                    self._db = sqlite3.connect("", check_same_thread=False)
+                    original.backup(self._db)
+                migration.migrate(self._db)
+            self._load = ref_decoder(self._db, typed=False).loads
             self._db.execute("PRAGMA query_only = ON")
             self._db.execute("BEGIN")
 
@@ -76,9 +93,12 @@ class JobReader:
             "plugin": facts.get("plugin"),
             "outcome": "running" if self._running else outcome or "killed",
             "message": message,
-            **self.counts().by_name(),
+            **(counts := self.counts()).by_name(),
             "new": new,
             "gone": gone,
+            **(self.history() or [{}])[-1].get("counts", {}),
+            "failed": counts.failed,
+            "suspect_fields": queries.fact(self._db, "suspects") or {},
             "runs": len(runs),
             "started": runs[0][0] if runs else None,
             "ended": ended,
@@ -87,9 +107,11 @@ class JobReader:
     def failures(self) -> Iterator[LedgerEntry]:
         @lru_cache(maxsize=4096)
         def path_to(node: int) -> tuple[str, ...]:
+            """Of a chain of followed pages, only the first and the last are shown."""
             if not node:
                 return ()
-            ((parent, ref),) = self._rows("SELECT parent, ref FROM nodes WHERE id = ?", node)
+            query = "SELECT coalesce(family, parent), ref FROM nodes WHERE id = ?"
+            ((parent, ref),) = self._rows(query, node)
             return (*path_to(parent), self._label(ref))
 
         for parent, ref, *facts in self._rows(
@@ -100,14 +122,63 @@ class JobReader:
 
     def _label(self, text: str) -> str:
         with database.explained(self.folder):
-            ref = codec.loads(text, typed=False)
+            ref = self._load(text)
         return url_of(ref.get("url") if isinstance(ref, dict) else ref) or str(ref)
 
     def records(self) -> Iterator[object]:
-        """Every record, with dicts in the place of the adapter's objects."""
+        """Every current record, with dicts in the place of the adapter's objects."""
         with database.explained(self.folder):
-            for (item,) in self._db.execute("SELECT item FROM records ORDER BY seq"):
-                yield codec.loads(item, typed=False)
+            query = f"SELECT item FROM records WHERE {queries.published(self._db)} ORDER BY seq"
+            for (item,) in self._db.execute(query):
+                yield codec.loads_untyped(item)
+
+    def levels(self) -> int:
+        """How many expanders have been reached."""
+        return int(next(self._rows("SELECT coalesce(max(level), -1) + 1 FROM nodes"))[0])
+
+    def level(self, number: int) -> Iterator[tuple[int, int | None, object]]:
+        """Id, parent's id and value of the Nth expander's records; past the last, the sink's."""
+        with database.explained(self.folder):
+            if number > self.levels():
+                query = (
+                    "SELECT coalesce(first, seq), iif(leaf, parent, id), item "
+                    "FROM records LEFT JOIN "
+                    f"nodes ON id = node WHERE {queries.published(self._db)} ORDER BY seq"
+                )
+            else:
+                query = (
+                    "SELECT page.id, nullif(head.parent, 0), page.record FROM "
+                    "nodes AS page JOIN nodes "
+                    "AS head ON head.id = coalesce(page.family, page.id) WHERE "
+                    "page.record IS NOT NULL "
+                    f"AND page.level = {number - 1:d} AND (NOT page.gone OR "
+                    f"{_HAS_RECORDS}) ORDER BY page.id"
+                )
+            for node, parent, text in self._db.execute(query):
+                yield node, parent, self._load(text)
+
+    def changes(self) -> Iterator[dict[str, object]]:
+        """What the last update did to the records. Before any update, all of them were added."""
+        with database.explained(self.folder):
+            if not queries.fact(self._db, "revision"):
+                yield from ({"change": "added", "record": record} for record in self.records())
+            for before, after in queries.changed_records(self._db, "item"):
+                change = "removed" if after is None else "added" if before is None else "changed"
+                row = {"change": change, "record": codec.loads_untyped(after or before)}
+                yield row | {"before": codec.loads_untyped(before)} if change == "changed" else row
+
+    def history(self) -> list[dict[str, Any]]:
+        """Each run, oldest first."""
+        rows = self._rows("SELECT started, ended, outcome, counts FROM runs ORDER BY id")
+        return [
+            {
+                "started": started,
+                "ended": ended,
+                "outcome": outcome,
+                "counts": json.loads(counts or "{}"),
+            }
+            for started, ended, outcome, counts in rows
+        ]
 
     def responses(self) -> list[tuple[str, int, int]]:
         """Host, final status (0 for none) and the number of calls."""
@@ -117,7 +188,7 @@ class JobReader:
         """For each run: when it started, and then when each of its records was saved."""
         runs = [[started] for (started,) in self._rows("SELECT started FROM runs ORDER BY id")]
         index = 0
-        for (at,) in self._rows("SELECT at FROM records ORDER BY seq"):
+        for (at,) in self._rows("SELECT at FROM records ORDER BY at"):
             while index + 1 < len(runs) and runs[index + 1][0] <= at:
                 index += 1
             runs[index].append(at)

@@ -9,7 +9,7 @@ from typing import Any, Self
 from ladon.networking.calls import AsyncCalls, Call
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.embedding import EmbeddingClient
-from ladon.networking.tracker import tracked
+from ladon.networking.tracker import prepared, tracked
 from ladon.networking.types import Result
 
 Engines = dict[asyncio.AbstractEventLoop, Any]
@@ -32,7 +32,7 @@ class AsyncHttpClient(EmbeddingClient, AsyncCalls):
             for ended in [other for other in self._engines if other.is_closed()]:
                 del self._engines[ended]
             engine = self._engines[loop] = self._embedded.Engine(self._policy, self._settings)
-        result: Result[Any] = await engine.fetch(call)
+        result: Result[Any] = await engine.fetch(prepared(call))
         return tracked(result)
 
     async def aclose(self) -> None:

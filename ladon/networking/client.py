@@ -11,7 +11,7 @@ from greenlet import getcurrent
 from ladon.networking.calls import Call, SyncCalls
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.embedding import EmbeddingClient
-from ladon.networking.tracker import tracked
+from ladon.networking.tracker import prepared, tracked
 from ladon.networking.types import Result
 
 
@@ -31,7 +31,7 @@ class HttpClient(EmbeddingClient, SyncCalls):
             if self._thread is None or not self._thread.is_alive:
                 self._thread = self._embedded.EngineThread(self._policy, self._settings)
                 self._stop = weakref.finalize(self, self._thread.close)
-            future = self._thread.submit(call)
+            future = self._thread.submit(prepared(call))
         try:
             # A greenlet of the engine's has a way to wait that lets its other calls run.
             result: Result[Any] = getattr(getcurrent(), "result_of", Future.result)(future)

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from ladon.networking.calls import Call
 from ladon.networking.errors import HostDownError, RequestFilteredError
 from ladon.networking.types import Result
+from ladon.networking.validators import Validator
 
 
 class ErrorPageMeta(dict[str, Any]):
@@ -61,14 +63,35 @@ class ResponseTracker:
     """Whether one of the user's Scrapy components dropped a request."""
     unsent = False
     """Whether a request was not sent because its host is down."""
+    validator: Validator | None = None
+    """What an earlier run stored for the call's one request."""
+    _first: Call | None = None
+    _first_meta: dict[str, Any] | None = None
+    _is_conditional = False
 
     def __init__(self) -> None:
         self.calls: list[tuple[str, int | None, int]] = []  # URL, status, attempts
         self.gaps: list[tuple[object, Exception]] = []
         self._error_pages: list[ErrorPageMeta] = []
 
+    def prepare(self, call: Call) -> Call:
+        if self._first is not None:
+            return call
+        self._first = call
+        if self.validator is None or (conditional := self.validator.applied_to(call)) is None:
+            return call
+        self._is_conditional = True
+        return conditional
+
+    def new_validator(self) -> Validator | None:
+        if len(self.calls) != 1 or self._first is None or self._first_meta is None:
+            return None
+        return Validator.of(self._first, self._first_meta)
+
     def see(self, result: Result[Any]) -> Result[Any]:
         meta, tracker = result.meta, self
+        if not self.calls:
+            self._first_meta = meta
         is_error_page = type(meta) is ErrorPageMeta
         while True:
             tracker.calls.append((meta["url"], dict.get(meta, "status_code"), meta["attempts"]))
@@ -80,6 +103,8 @@ class ResponseTracker:
             if tracker.outer is None:
                 break
             tracker = tracker.outer
+        if self._is_conditional and self.validator and self.calls[-1][1] == 304:
+            raise self.validator.confirmed_by(meta)
         if not isinstance(meta, ErrorPageMeta):
             return result
         self._error_pages.append(meta)
@@ -109,6 +134,11 @@ def _was_parsed_blindly(page: ErrorPageMeta) -> bool:
 
 
 TRACKER: ContextVar[ResponseTracker | None] = ContextVar("ladon_tracker", default=None)
+
+
+def prepared(call: Call) -> Call:
+    """The request as the stage call wants it sent: conditional, if it has a validator for it."""
+    return call if (tracker := TRACKER.get()) is None else tracker.prepare(call)
 
 
 def tracked(result: Result[Any]) -> Result[Any]:

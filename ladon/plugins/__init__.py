@@ -9,6 +9,7 @@ from ladon.plugins.errors import (
     LeafUnavailableError,
     PartialExpansionError,
     PluginError,
+    SessionExpiredError,
 )
 from ladon.plugins.models import Expansion, Ref
 from ladon.plugins.protocol import CrawlPlugin, Expander, Sink, Source
@@ -35,6 +36,7 @@ __all__ = [
     "PartialExpansionError",
     "PluginError",
     "Ref",
+    "SessionExpiredError",
     "Sink",
     "Source",
     "Verdict",

@@ -8,6 +8,7 @@
       ChildListUnavailableError   skips a branch; ends the run at a root
       LeafUnavailableError        skips a leaf
       AssetDownloadError          ends the run
+      SessionExpiredError         has the plugin log in again
 """
 
 from ladon.networking.tracker import TRACKER
@@ -35,6 +36,10 @@ class LeafUnavailableError(PluginError):
 
 class AssetDownloadError(PluginError):
     """A file that the crawl cannot do without did not arrive."""
+
+
+class SessionExpiredError(PluginError):
+    """The login no longer holds. The plugin's ``start_session`` is called, and the call redone."""
 
 
 def unavailable_error() -> type[PluginError]:

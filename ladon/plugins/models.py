@@ -35,7 +35,11 @@ class Expansion(Generic[RecordT_co, ChildRawT_co]):
 
     record: RecordT_co
     # At run time a ref may be any object. The second member admits those that are no Ref.
-    child_refs: Sequence[Ref[ChildRawT_co]] | Sequence[ChildRawT_co]
+    child_refs: Sequence[Ref[ChildRawT_co]] | Sequence[ChildRawT_co] = ()
+    follow: Sequence[object] = ()
+    """Refs for this same expander, such as the next page. Each is followed once in a crawl."""
+    records: Sequence[object] = ()
+    """Rows that the page itself holds. They go the way of a sink's records."""
 
 
 def url_of(ref: object) -> str | None:

@@ -21,6 +21,7 @@ _EXIT_CODES: dict[Outcome | None, int] = {
     Outcome.FINISHED: 0,
     Outcome.PARTIAL: 2,
     Outcome.NOT_READY: 3,
+    Outcome.CHECK_FAILED: 4,
     Outcome.INTERRUPTED: 130,
 }
 _SHORT = "%(asctime)s %(levelname)s %(message)s"

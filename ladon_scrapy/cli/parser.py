@@ -4,7 +4,10 @@ import argparse
 import sys
 from typing import Any, NoReturn
 
-_EXIT_CODES = "exit codes: 0 clean, 1 fatal or bad usage, 2 some failures, 3 not ready, 130 stopped"
+_EXIT_CODES = (
+    "exit codes: 0 clean, 1 fatal or bad usage, 2 some failures, 3 not ready, 4 a check failed, "
+    "130 stopped"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -94,6 +97,11 @@ def _root_options(parser: argparse.ArgumentParser) -> None:
     add("--refs", metavar="FILE", help="roots, one a line")
     add("--leaf-limit", metavar="N", help="leaves to take from each root")
     add("--concurrent", action="store_true", default=None, help="overlap calls that share no state")
+    add("--max-depth", metavar="N", help="steps of follow from a root")
+    add("--unique", action="store_true", default=None, help="take each leaf's URL once")
+    add("--keep-going", action="store_true", default=None, help="go on past a root that fails")
+    add("--min-records", metavar="N", help="fail the check with fewer records (default 1)")
+    add("--max-failures", metavar="N", help="stop, and fail the check, at more failures")
     add("--shard", metavar="K/N", help="share K of N of the plan's leaves, or else of the roots")
 
 
@@ -108,5 +116,17 @@ def _run_options(parser: argparse.ArgumentParser) -> None:
     add("--job", metavar="DIR", help="keep a journal here; the same command then resumes")
     add("--retry-failed", action="store_true", default=None, help="redo the job's failures")
     add("--refresh", action="store_true", default=None, help="consume what is new to the job")
+    add("--update", nargs="?", const="1", metavar="all", help="bring the job's records up to date")
+    add(
+        "--max-gone",
+        metavar="PERCENT",
+        help="of the records, that an update may remove (default 50)",
+    )
+    add(
+        "--require",
+        action="append",
+        metavar="FIELD[:PERCENT]",
+        help="a field that must be filled in",
+    )
     add("--workers", metavar="N", help="consume leaves in N local processes")
     add("--cluster", metavar="ADDRESS", help="consume leaves on this Dask scheduler's workers")

@@ -12,6 +12,7 @@ from typing import Any
 from scrapy.settings import Settings
 
 from ladon.base.errors import UsageError
+from ladon.engine.drivers import LoopDriver
 from ladon.engine.executor import Ending, StageCall, StageExecutor
 from ladon.engine.listener import format_traceback
 from ladon.engine.loading import typed_refs
@@ -63,6 +64,7 @@ class _Trial:
             plugin,
             stages,
         ):
+            self._executor = StageExecutor(stages, LoopDriver())
             await self._follow(plugin, stages)
 
     async def _fetch(self, engine: Engine, call: Call) -> Result[Any]:
@@ -108,7 +110,7 @@ class _Trial:
                     self._say_record(record)
 
     async def _attempt(self, stage: Stage, ref: object) -> Any:
-        await StageExecutor().run(call := StageCall(stage, ref))
+        await self._executor.run(call := StageCall(stage, ref))
         if call.ending is Ending.RETURNED:
             return call.value
         is_skipped = call.ending is Ending.SKIPPED

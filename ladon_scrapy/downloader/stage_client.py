@@ -7,7 +7,7 @@ from typing import Any
 from ladon.engine.greenlets import current_greenlet
 from ladon.networking.calls import Call, SyncCalls
 from ladon.networking.policy import HostControls, Policy
-from ladon.networking.tracker import tracked
+from ladon.networking.tracker import prepared, tracked
 from ladon.networking.types import Result
 
 
@@ -24,7 +24,7 @@ class StageClient(HostControls, SyncCalls):
     def _send(self, call: Call) -> Any:
         greenlet = current_greenlet()
         if greenlet is not None:
-            return tracked(greenlet.wait(self._fetch(call)))
+            return tracked(greenlet.wait(self._fetch(prepared(call))))
         try:
             asyncio.get_running_loop()
         except RuntimeError:
@@ -36,7 +36,7 @@ class StageClient(HostControls, SyncCalls):
         return self._send_async(call)
 
     async def _send_async(self, call: Call) -> Result[Any]:
-        return tracked(await self._fetch(call))
+        return tracked(await self._fetch(prepared(call)))
 
     def close(self) -> None:
         """The spider closes its own engine."""

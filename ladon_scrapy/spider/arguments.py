@@ -23,6 +23,9 @@ _EXCLUSIVE = {
     ("plan_out", "on_planned_leaf"): "the dry pass makes no records",
     ("plan_out", "retry_failed"): "the dry pass keeps no job",
     ("plan_out", "refresh"): "the dry pass keeps no job",
+    ("plan_out", "update"): "the dry pass keeps no job",
+    ("plan_out", "require"): "the dry pass makes no records",
+    ("plan", "max_depth"): "a plan has its leaves already",
     ("workers", "cluster"): "workers starts a cluster of its own",
 }
 
@@ -72,6 +75,14 @@ class Arguments:
     retry_failed: bool = False
     refresh: bool = False
     concurrent: bool = False
+    update: bool | str = False
+    max_depth: int | None = None
+    unique: bool = False
+    keep_going: bool = False
+    min_records: int | None = None
+    max_gone: float = 50
+    require: Sequence[str] = ()
+    max_failures: int | None = None
     workers: int = 0
     cluster: str | None = None
 
@@ -119,7 +130,19 @@ def _parse(name: str, value: Any) -> Any:
         return [text] if isinstance(value, str) else [url.strip() for url in value]
     if name == "shard":
         return Shard.parse(text)
-    if name in ("leaf_limit", "workers"):
+    if name == "require":
+        return [
+            part
+            for each in ([value] if isinstance(value, str) else value)
+            for part in each.split(",")
+        ]
+    if name == "max_gone":
+        if not re.fullmatch(r"\d{1,3}(\.\d+)?\s*%?", text):
+            raise UsageError(f"max_gone must be a percentage, such as 20; got {value!r}")
+        return float(text.rstrip("% "))
+    if name == "update" and text.lower() == "all":
+        return "all"
+    if name in ("leaf_limit", "workers", "max_depth", "min_records", "max_failures"):
         if not re.fullmatch("[0-9]{1,18}", text):
             raise UsageError(f"{name} must be a whole number, 0 or more; got {value!r}")
         return int(text)

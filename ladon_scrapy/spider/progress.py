@@ -67,14 +67,24 @@ class Progress:
             logger.info("%s", self.text())
 
     def text(self) -> str:
-        counts, growing = self._traversal.counts, self._traversal.frontier.roots_left != 0
+        frontier = self._traversal.frontier
+        counts, growing = (
+            self._traversal.counts,
+            frontier.roots_left is None or frontier.branches_left > 0,
+        )
         (then, before), (now, after) = self._history[0], self._history[-1]
         rate = (after - before) / (now - then) if now > then else 0.0
         parts = [
             f"{counts.planned - counts.pending:,} of {counts.planned:,}{'+' * growing} leaves",
             f"{rate:,.{int(rate < 10)}f}/s",
         ]
-        if rate:
+        if growing:
+            parts.insert(
+                0, f"{self._traversal.expansions:,} expanded, {frontier.branches_left:,}+ to go"
+            )
+        if not counts.planned:
+            del parts[1:]
+        elif rate and (counts.pending or not growing):
             left = timedelta(seconds=round(counts.pending / rate))
             parts.append(f"{'at least ' * growing}{left} left")
         parts.append(f"{counts.failed + counts.failed_branches:,} failed")

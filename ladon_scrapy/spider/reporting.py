@@ -31,9 +31,9 @@ class Reporter:
         summary.finish_reason = reason if stopped else str(summary.outcome)
         stats.set_value("finish_reason", summary.finish_reason)
         stats.set_value("finish_reason_error", summary.outcome is not Outcome.FINISHED)
-        if summary.changes:
-            stats.set_value("ladon/new", summary.changes[0])
-            stats.set_value("ladon/gone", summary.changes[1])
+        leaves = dict(zip(("new", "gone"), summary.totals.leaves or (), strict=False))
+        for name, count in (leaves | (summary.totals.update or {})).items():
+            stats.set_value(f"ladon/{name}", count)
         self.write_files()
         if self._crawler.engine.start_time is None:
             summary.log()

@@ -48,7 +48,7 @@ _WORKERS = "ladon_scrapy.workers.driver.Workers"  # a layer above, loaded as a c
 
 
 class SpiderRun(RunLifecycle):
-    bug_level = logging.ERROR
+    bug_level, expects_records = logging.ERROR, True
     how_to_overlap = RunLifecycle.how_to_overlap + ", or add -a concurrent=1 (--concurrent),"
     job: Job | None
     feeds: DurableFeedExporter | None = None
@@ -63,6 +63,7 @@ class SpiderRun(RunLifecycle):
         self._crawler, self._spider = crawler, spider
         self._reporter = Reporter(crawler, self.summary, scrapyd_job)
         self._delivering = 0
+        self._by_depth: dict[int, Response] = {}
 
     @property
     def is_running(self) -> bool:
@@ -82,7 +83,6 @@ class SpiderRun(RunLifecycle):
         self._outputs = self._spider.router = Outputs(
             crawler, self._records.held, self._deliver_extra
         )
-        self.review = self._outputs.conclude if self._outputs.has_middlewares else None
         crawler.signals.connect(self._start, signals.engine_started)
 
     def _start(self) -> None:
@@ -133,11 +133,12 @@ class SpiderRun(RunLifecycle):
             self.job.journal.keeps_text = bool(self._processor.middlewares)
         if feeds := None if work.dry else feeds_of(crawler):
             await feeds.prepare(self.job)
-        executor = StageExecutor()
+        executor = StageExecutor(stages, driver)
         if (arguments.workers or arguments.cluster) and stages.sink is not None:
-            workers = load_object(_WORKERS)(crawler, arguments, plugin, self.abort)
+            workers = load_object(_WORKERS)(stages, driver, crawler, arguments, plugin, self.abort)
             executor = await cleanups.enter_async_context(workers)
             stages, limits = workers.widen(stages, limits)
+        executor.review = self._outputs.conclude if self._outputs.has_middlewares else None
         self.feeds = feeds
         if feeds is not None and self.job is not None:
             await cleanups.enter_async_context(feeds.following(self.stop))
@@ -149,9 +150,6 @@ class SpiderRun(RunLifecycle):
         if crawler.settings.getbool("LADON_TUNE_PROCESS"):
             tune_collector()
         await driver.run(traversal)
-        if arguments.plan_out is not None and traversal.is_complete:
-            self.plan().save(arguments.plan_out)
-            self.summary.plan_out = str(arguments.plan_out)
 
     async def _watch(self, bridge: Bridge) -> None:
         """Scrapy sends no signal when it begins to close, so this polls."""
@@ -180,30 +178,32 @@ class SpiderRun(RunLifecycle):
 
     async def finish(self) -> None:
         """Store the feeds, close the job, and fill in the summary."""
-        summary, lost = self.summary, 0
+        summary = self.summary
         if self.traversal is not None and self.traversal.is_complete and not self.errors:
             try:
                 self._records.give_up_on(0)
             except JobError as error:
                 self.stop(error)
-        if self.feeds is not None:
-            try:
-                await self.feeds.finish(spare_old_data=self.outcome() is not Outcome.FINISHED)
-            except (FeedError, JobError) as error:
-                self.stop(error)
-            lost = 0 if self.job else self.feeds.unwritten  # a job's next run exports them
-        counts = self.conclude()
-        if self.job is not None and self.errors:  # what was not committed is pending again
+        self.check()
+        try:
+            outcome = self.outcome(self.totals.counts)
+            if self.arguments.plan_out and outcome in (Outcome.FINISHED, Outcome.PARTIAL):
+                self.plan().save(self.arguments.plan_out)
+                summary.plan_out = str(self.arguments.plan_out)
+            if self.feeds is not None:
+                await self.feeds.finish(spare_old_data=outcome is not Outcome.FINISHED)
+        except Exception as error:
+            self.stop(error)
+        self.close_job()
+        counts = self.totals.counts
+        if self.job is None and self.feeds is not None:  # a job's next run would export them
+            lost = min(self.feeds.unwritten, counts.saved)
+            counts.saved, counts.failed = counts.saved - lost, counts.failed + lost
+        elif self.job is not None and self.errors:  # what was not committed is pending again
             with suppress(JobError), JobReader(self.job.folder) as reader:
-                counts = self.counts(reader.counts())
-        lost = min(lost, counts.saved)
-        counts.saved, counts.failed = counts.saved - lost, counts.failed + lost
-        summary.counts, summary.outcome = counts, self.outcome(counts)
-        summary.message, summary.changes = self.message, self.changes
-        if self.traversal is not None:
-            frontier, summary.postponed = self.traversal.frontier, self.traversal.postponed
-            summary.roots_left, summary.levels = frontier.roots_left, frontier.levels
-        self._reporter.publish(counts)
+                self.totals.counts = self.counts(reader.counts())
+        summary.fill_in(self)
+        self._reporter.publish(self.totals.counts)
 
     async def deliver(
         self, leaf: Leaf, records: Sequence[object], call: StageCall
@@ -214,15 +214,21 @@ class SpiderRun(RunLifecycle):
         finally:
             self._delivering -= 1
 
-    async def expanded(self, call: StageCall) -> tuple[object, Sequence[object]]:
-        extras: Sequence[object] = ()
-        if call.items and (batch := list(map(Delivery, await self._records.release_held(call)))):
-            try:
-                extras = await self._processor.deliver(batch, call.response)
-            except Undelivered as undelivered:
-                raise undelivered.error from None
-        response = call.response
-        return without_body(response) if response and response.body else response, extras
+    def kept(self, response: Any) -> object:
+        return without_body(response) if response and response.body else response
+
+    def smaller(self, response: Any) -> object:
+        """With no spider middleware, only its depth is needed, so one response serves for many."""
+        if response is None or self._outputs.has_middlewares:
+            return response
+        return self._by_depth.setdefault(response.meta.get("depth", 0), response)
+
+    async def deliver_extras(self, call: StageCall) -> Sequence[object]:
+        batch = list(map(Delivery, await self._records.release_held(call)))
+        try:
+            return await self._processor.deliver(batch, call.response)
+        except Undelivered as undelivered:
+            raise undelivered.error from None
 
     async def _deliver_extra(self, items: list[Any], response: Response | None) -> None:
         for item in items:

@@ -20,8 +20,10 @@ _CONFIG = [field.name for field in fields(RunConfig)]
 
 
 def work_of(plugin: Any, arguments: Arguments, job_folder: str | None) -> Work:
-    if not job_folder and (arguments.retry_failed or arguments.refresh):
-        raise UsageError("retry_failed and refresh need a job: add -s JOBDIR=DIR, or --job DIR")
+    if not job_folder and (arguments.retry_failed or arguments.refresh or arguments.update):
+        raise UsageError(
+            "retry_failed, refresh and update need a job: add -s JOBDIR=DIR, or --job DIR"
+        )
     try:
         urls = arguments.root_urls()
         plan = CrawlPlan.load(arguments.plan) if arguments.plan else None
@@ -36,7 +38,15 @@ def work_of(plugin: Any, arguments: Arguments, job_folder: str | None) -> Work:
         errors = plan.errors if shard.number == 1 else ()
         plan = CrawlPlan(plan.record, tuple(shard.of_plan(plan.leaves)), errors)
     options = {name: getattr(arguments, name) for name in _CONFIG if name in NAMES}
-    config = RunConfig(job_dir=job_folder or None, **options)
+    try:
+        config = RunConfig(job_dir=job_folder or None, **options)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    if shard and not plan and (config.unique or getattr(plugin, "unique", None) is True):
+        raise UsageError(
+            "shard and unique do not go together: shards of the roots cannot know each other's "
+            "leaves. Write a plan with unique, and shard that."
+        )
     dry = arguments.plan_out is not None
     return Work(
         plugin, config, roots, plan, dry, arguments.plugin_args, str(shard) if shard else None

@@ -10,7 +10,8 @@ import orjson
 
 from ladon.base.files import atomic_write
 from ladon.base.text import printable
-from ladon.engine.lifecycle import Outcome
+from ladon.engine.checks import Totals
+from ladon.engine.lifecycle import Outcome, RunLifecycle
 from ladon.engine.nodes import Counts
 from ladon.jobs.database import storable
 
@@ -25,7 +26,7 @@ class Summary:
     finish_reason: str | None = None
     message: str | None = None
     plugin: str | None = None
-    counts: Counts = field(default_factory=Counts)
+    totals: Totals = field(default_factory=Totals)
     causes: Counter[str] = field(default_factory=Counter)
     """This run's failures, by stage and type of exception."""
     levels: list[int] = field(default_factory=list)
@@ -33,10 +34,29 @@ class Summary:
     postponed: int = 0
     job: str | None = None
     plan_out: str | None = None
-    changes: tuple[int, int] | None = None
+    cut_off: int = 0
+    unsaved_records: int = 0
+    could_keep_going: bool = False
+
+    @property
+    def counts(self) -> Counts:
+        return self.totals.counts
+
+    def fill_in(self, run: RunLifecycle) -> None:
+        self.totals, self.outcome, self.message = (
+            run.totals,
+            run.outcome(run.totals.counts),
+            run.message,
+        )
+        self.could_keep_going = run.could_keep_going
+        if (traversal := run.traversal) is not None:
+            frontier = traversal.frontier
+            self.postponed, self.unsaved_records = traversal.postponed, traversal.unsaved_records
+            self.roots_left, self.levels = frontier.roots_left, frontier.levels
+            self.cut_off = frontier.following.cut_off
 
     def facts(self) -> dict[str, Any]:
-        new, gone = self.changes or (None, None)
+        new, gone = self.totals.leaves or (None, None)
         return {
             "version": VERSION,
             "outcome": self.outcome or "running",
@@ -44,9 +64,13 @@ class Summary:
             "message": self.message and storable(self.message),
             "plugin": self.plugin,
             **self.counts.by_name(),
+            "records": self.totals.fields.records,
+            "cut_off": self.cut_off,
             "roots_left": self.roots_left,
             "new": new,
             "gone": gone,
+            **(self.totals.update or {}),
+            "suspect_fields": {storable(k): v for k, v in self.totals.suspects.items()},
             "causes": dict(self.causes),
             "job": self.job,
         }
@@ -63,10 +87,10 @@ class Summary:
             f"{self.finish_reason}: {counts.planned} planned = {counts.saved} saved + "
             f"{counts.failed} failed + {counts.dropped} dropped + {counts.pending} pending"
         ]
+        if (records := self.totals.fields.records) != counts.saved and not self.plan_out:
+            lines.append(f"records: {records}")
         if self.message:
             lines.append(self.message)
-        if self.outcome is Outcome.FINISHED and not counts.planned:
-            lines.append("no leaf was found; `ladon try` shows what each stage returns")
         if self.plan_out:
             lines.append(f"the plan is in {self.plan_out}")
         if counts.failed_branches:
@@ -78,13 +102,32 @@ class Summary:
         if self.roots_left:
             lines.append(f"roots whose leaves are not planned yet: {self.roots_left}")
         lines += (f"{count} x {cause}" for cause, count in self.causes.most_common(10))
-        if self.changes:
-            lines.append("refresh: {} new, {} gone".format(*self.changes))
+        if self.cut_off:
+            lines.append(f"refs that max_depth cut off: {self.cut_off}")
+        if self.unsaved_records:
+            lines.append(
+                f"records on the pages, which a dry pass does not save: {self.unsaved_records}"
+            )
+        if update := self.totals.update:
+            title = "the update would have" if self.outcome is Outcome.CHECK_FAILED else "update:"
+            text = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in update.items())
+            lines.append(f"{title} {text}")
+        elif self.totals.leaves:
+            lines.append("refresh: {} new, {} gone".format(*self.totals.leaves))
+        suspects = list(self.totals.suspects.items())[:20]
+        lines += (f"the field {name[:100]} {how}" for name, how in suspects)
         return lines + self._advice()
 
     def _advice(self) -> list[str]:
         if self.outcome is Outcome.FINISHED or self.plan_out:
             return []
+        if self.could_keep_going:
+            return [
+                "to go on past a root that fails, add -a keep_going=1 (ladon run: --keep-going)"
+            ]
+        if self.outcome is Outcome.CHECK_FAILED:
+            redo = ". Once the adapter is fixed, run it with --update all" * bool(self.job)
+            return [f"no feed was replaced, and no record removed{redo}"]
         if self.outcome is not Outcome.PARTIAL and self.job:
             return [f"to resume, run the same command again; the job is in {self.job}"]
         if self.job:

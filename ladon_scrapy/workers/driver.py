@@ -17,6 +17,7 @@ from scrapy.http import Response
 from ladon import codec
 from ladon.base.errors import ClusterError, UsageError
 from ladon.base.extras import require_extra
+from ladon.engine.drivers import Driver
 from ladon.engine.executor import Ending, StageCall, StageExecutor
 from ladon.engine.frontier import Limits
 from ladon.engine.listener import RelayedError
@@ -41,12 +42,15 @@ class Workers(StageExecutor):
 
     def __init__(
         self,
+        stages: Stages,
+        driver: Driver,
         crawler: Crawler,
         arguments: Arguments,
         plugin: Any,
         give_up: Callable[[Exception], None],
     ) -> None:
-        if declared(plugin.sink, plugin) is False:
+        super().__init__(stages, driver)
+        if declared(getattr(plugin, "sink", None), plugin) is False:
             raise UsageError("this sink has concurrent = False, so it cannot run on workers")
         if crawler.get_spider_middleware(CollectorMiddleware):
             logger.warning(
@@ -150,9 +154,9 @@ class Workers(StageExecutor):
         stages = replace(stages, sink=replace(stages.sink, concurrent=True))
         return stages, replace(alone, calls=calls, per_host=calls * 3 // 4)
 
-    async def run(self, call: StageCall) -> None:
+    async def attempt(self, call: StageCall) -> None:
         if call.role != "consume":
-            return await super().run(call)
+            return await super().attempt(call)
         loop = asyncio.get_running_loop()
         try:
             self._batch.append((codec.dumps(call.ref), reply := loop.create_future()))

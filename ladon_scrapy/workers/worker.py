@@ -12,6 +12,7 @@ from scrapy.settings import Settings
 
 from ladon import codec
 from ladon.base.text import printable
+from ladon.engine.drivers import LoopDriver
 from ladon.engine.executor import Ending, StageCall, StageExecutor
 from ladon.engine.listener import describe, error_type, format_traceback, is_expected
 from ladon_scrapy.downloader.embedded import Engine, new_loop
@@ -66,7 +67,7 @@ class _WorkerEngine:
 
             parts = config.settings, config.plugin, config.plugin_args, attach
             async with standalone(*parts, allowed_domains=config.allowed_domains) as (_, stages):
-                self._stages, self._executor = stages, StageExecutor()
+                self._stages, self._executor = stages, StageExecutor(stages, LoopDriver())
                 if config.owns_process:
                     tune_collector()
                 self.ready.set_result(None)

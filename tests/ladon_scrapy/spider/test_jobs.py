@@ -189,7 +189,11 @@ def test_refresh_consumes_what_is_new_and_counts_what_is_gone(site):
     assert (result.reason, result.paths) == ("partial", sorted([*expected, "/0/0/new"]))
     site.routes.clear()
     back = crawl(Tree(site.url, 2), JOB, refresh="1")
-    assert (back.reason, back.summary.changes, back.paths) == ("finished", (0, 1), result.paths)
+    assert (back.reason, back.summary.totals.leaves, back.paths) == (
+        "finished",
+        (0, 1),
+        result.paths,
+    )
 
 
 def test_refresh_knows_a_ref_whose_raw_has_moved_but_not_one_that_shares_its_url():
@@ -341,7 +345,7 @@ def test_another_crawl_is_refused_and_the_job_left_intact(site, change, cause, m
         (lambda data: b"no database" * 99, "damaged"),
         (lambda data: data[: len(data) // 2], "damaged"),
         (lambda data: data[:70_000] + bytes(60_000) + data[130_000:], "damaged"),
-        (lambda data: data[:63] + b"\x02" + data[64:], "newer Ladon"),
+        (lambda data: data[:63] + b"\x03" + data[64:], "newer Ladon"),
     ],
 )
 def test_a_damaged_or_newer_journal_is_refused_and_left_alone(damage, cause):
