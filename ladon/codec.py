@@ -25,7 +25,7 @@ from uuid import UUID
 import orjson
 
 from ladon.base.shapes import defaults_of, field_names, fields_of, is_pydantic
-from ladon.plugins.models import Ref
+from ladon.plugins.models import GivenUrl, Ref
 
 MAX_DEPTH = 60
 
@@ -62,6 +62,7 @@ _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
         lambda value: _base64(value.encode(errors="surrogatepass")),
         lambda text: _unbase64(text).decode(errors="surrogatepass"),
     ),
+    "url": (GivenUrl, str, GivenUrl),
     "bytes": (bytes, _base64, _unbase64),
     "bytearray": (bytearray, _base64, lambda text: bytearray(_unbase64(text))),
     "datetime": (datetime, _datetime_text, _datetime),

@@ -30,6 +30,9 @@ def fields_of(value: object) -> dict[str, Any] | None:
     if (names := field_names(cls)) is None:
         return None
     fields = {name: getattr(value, name) for name in names}
+    for name in getattr(cls, "__omitted_when_none__", ()):
+        if fields[name] is None:
+            del fields[name]
     if extra := getattr(value, "__pydantic_extra__", None):
         fields.update(extra)
     return fields

@@ -1,23 +1,32 @@
 """Plugins and callbacks by name."""
 
 import importlib
+import importlib.util
 import inspect
 import re
+import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ladon.base.errors import UsageError, nearest
 from ladon.engine.stages import Caller, check_plugin
-from ladon.plugins.models import Ref
+from ladon.plugins.models import GivenUrl, Ref
 
 
 def load(spec: object, argument: str) -> Any:
-    """The object that ``pkg.mod:Name`` names. An object is its own name."""
+    """The object that ``pkg.mod:Name`` or ``file.py:Name`` names. An object is its own name."""
     if not isinstance(spec, str):
         return spec
-    module_name, colon, name = (part.strip() for part in spec.partition(":"))
+    module_name, colon, name = (part.strip() for part in spec.rpartition(":"))
+    if module_name.endswith(".py") and (path := Path(module_name).expanduser()).is_file():
+        module_name = _module_of(path.resolve(), argument)
+    elif module_name.endswith(".py"):
+        raise UsageError(f"{argument}: there is no file {module_name}")
     if not (colon and name and all(part.isidentifier() for part in module_name.split("."))):
-        raise UsageError(f"{argument} must look like package.module:Name, got {spec!r}")
+        raise UsageError(
+            f"{argument} must look like package.module:Name or file.py:Name, got {spec!r}"
+        )
     try:
         found: Any = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
@@ -28,6 +37,22 @@ def load(spec: object, argument: str) -> Any:
             raise UsageError(f"{argument}: {module_name} has no {name!r}{nearest(part, known)}")
         found = getattr(found, part)
     return found
+
+
+def _module_of(path: Path, argument: str) -> str:
+    """Make a file importable under its usual name, by which jobs and plans know its classes."""
+    parts, folder = [path.stem], path.parent
+    while (folder / "__init__.py").is_file():
+        parts, folder = [folder.name, *parts], folder.parent
+    if not all(part.isidentifier() for part in parts):
+        raise UsageError(
+            f"{argument}: {'.'.join(parts)!r} cannot name a module; rename {path.name}"
+        )
+    sys.path.insert(0, str(folder))
+    found = importlib.util.find_spec(name := ".".join(parts))
+    if found is None or found.origin is None or Path(found.origin).resolve() != path:
+        raise UsageError(f"{argument}: another module is named {name}; rename {path.name}")
+    return name
 
 
 async def construct(spec: object, plugin_args: Any, client: object, caller: Caller) -> Any:
@@ -82,8 +107,10 @@ def _names(signature: inspect.Signature) -> str:
 
 
 def typed_refs(urls: Sequence[str], stage_method: Any) -> Sequence[object]:
-    """URLs that the user typed, each as a ``Ref`` if the stage's parameter is annotated as one."""
+    """URLs that the user typed, as the kind of ref that the stage's parameter is annotated with."""
     first = next(iter(inspect.signature(stage_method).parameters.values()), None)
     annotation = first.annotation if first else None
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
-    return [Ref(url, {}) for url in urls] if re.match(r"""['"]?(\w+\.)*Ref\b""", text) else urls
+    if re.match(r"""['"]?(\w+\.)*Ref\b""", text):
+        return [Ref(url, {}) for url in urls]
+    return urls if text.strip("'\"") == "str" else list(map(GivenUrl, urls))

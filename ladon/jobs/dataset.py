@@ -30,7 +30,7 @@ class JobRecords:
 
     def to_arrow(self) -> Any:
         """A ``pyarrow.Table`` with the columns of a Parquet feed, for pandas, Polars or DuckDB."""
-        return import_module("ladon_scrapy.feeds.parquet").to_arrow(self)
+        return import_module("ladon_scrapy.feeds.arrow").to_arrow(self)
 
 
 def read_job(folder: str | os.PathLike[str]) -> JobRecords:

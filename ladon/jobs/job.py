@@ -24,6 +24,7 @@ from ladon.jobs.database import JobError
 from ladon.jobs.journal import Journal
 from ladon.jobs.migration import migrate
 from ladon.jobs.passes import begin_pass
+from ladon.plugins.models import GivenUrl
 
 
 def _identity(work: Work, stages: Stages) -> dict[str, str]:
@@ -46,7 +47,7 @@ def _sorted_json(value: object) -> str:
 
 def _ref_text(ref: object) -> str:
     try:
-        return redact(codec.dumps(ref).decode())
+        return redact(codec.dumps(str(ref) if isinstance(ref, GivenUrl) else ref).decode())
     except codec.CodecError as error:
         raise JobError(redact(f"the job cannot keep the ref {ref!s:.200}: {error}")) from None
 
@@ -66,7 +67,7 @@ class StoredRecord(NamedTuple):
     item: object
     id: str
     """Stays the same when an update changes the record."""
-    parent: int | None
+    parent: int
     """The node whose expansion listed its leaf."""
 
 
@@ -162,7 +163,7 @@ class Job:
         """Current, committed records, in the order in which they were saved."""
         with self._batches.use(writing=False) as db:
             rows = db.execute(
-                "SELECT seq, item, coalesce(first, seq), parent FROM records "
+                "SELECT seq, item, coalesce(first, seq), coalesce(parent, 0) FROM records "
                 f"LEFT JOIN nodes ON id = node WHERE seq > ? AND {queries.published(db)} "
                 "ORDER BY seq LIMIT ?",
                 (after, limit),

@@ -48,5 +48,6 @@ def merge(before: Sequence[str], now: Sequence[str]) -> list[tuple[int | None, i
 
 def _url(text: str) -> str:
     data = orjson.loads(text)
-    url = data.get("fields", data).get("url") if isinstance(data, dict) and "$" in data else None
-    return url if isinstance(url, str) else ""
+    if isinstance(data, dict) and "$" in data:
+        data = data.get("v") if data["$"] == "url" else data.get("fields", data).get("url")
+    return data if isinstance(data, str) else ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, cast
+from typing import Any, ClassVar, Generic, cast
 
 from typing_extensions import TypeVar
 
@@ -17,10 +17,12 @@ class Ref(Generic[RawT_co]):
 
     url: str
     raw: RawT_co = field(default_factory=cast(Any, dict))
-    key: Hashable | None = field(default=None, kw_only=True)
+    key: Hashable | None = field(default=None, kw_only=True, repr=False)
     """Refs with equal keys are one node in the whole crawl."""
-    version: object = field(default=None, kw_only=True)
+    version: object = field(default=None, kw_only=True, repr=False)
     """While it stays the same, an update takes the leaf to be unchanged."""
+
+    __omitted_when_none__: ClassVar = ("key", "version")
 
     def __str__(self) -> str:
         return self.url
@@ -40,6 +42,24 @@ class Expansion(Generic[RecordT_co, ChildRawT_co]):
     """Refs for this same expander, such as the next page. Each is followed once in a crawl."""
     records: Sequence[object] = ()
     """Rows that the page itself holds. They go the way of a sink's records."""
+
+
+class GivenUrl(str):
+    """A root that the user typed, for an expander that does not say which kind of ref it takes.
+
+    It is a string, and has the attributes of a ``Ref`` too.
+    """
+
+    __slots__ = ()
+    key = version = None
+
+    @property
+    def url(self) -> str:
+        return str(self)
+
+    @property
+    def raw(self) -> dict[str, object]:
+        return {}
 
 
 def url_of(ref: object) -> str | None:

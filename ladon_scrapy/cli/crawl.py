@@ -97,6 +97,25 @@ def run(options: Namespace) -> int:
     return _EXIT_CODES.get(summary.outcome, 1)
 
 
+def site(options: Namespace) -> int:
+    fields: dict[str, object] = {}
+    for pair in options.field:
+        name, equals, css = (part.strip() for part in pair.partition("="))
+        if not (name and equals and css):
+            raise UsageError(f"--field takes NAME=CSS, such as title=h1::text; got {pair!r}")
+        if (key := name.removesuffix("[]")) in fields:
+            raise UsageError(f"--field names {key} twice")
+        fields[key] = css if key == name else [css]
+    options.plugin = "ladon_scrapy:SitePlugin"
+    options.plugin_args = {
+        "url": options.url,
+        "fields": fields,
+        "allow": options.allow,
+        "deny": options.deny,
+    }
+    return run(options)
+
+
 def plan(options: Namespace) -> int:
     summary = _crawl(options, command_settings(options))
     if summary.plan_out:

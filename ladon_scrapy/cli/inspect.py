@@ -22,7 +22,10 @@ def status(options: Namespace) -> int:
     if options.json:
         print(json.dumps(facts, indent=2))
     else:
+        suspects = facts.pop("suspect_fields")
         show(*(f"{k.replace('_', ' '):<16} {v}" for k, v in facts.items() if v is not None))
+        for name, how in suspects.items():
+            show(f"the field {name} {how}")
     return 0
 
 

@@ -56,15 +56,29 @@ def build_parser() -> argparse.ArgumentParser:
     _root_options(run)
     _run_options(run)
 
+    site = command("crawl", "crawl:site", "crawl a site, with no code", epilog=_EXIT_CODES)
+    add = site.add_argument
+    add("url", metavar="URL", help="each HTML page on its host and under its path is taken once")
+    add("--field", action="append", default=[], metavar="NAME=CSS", help="NAME[] for all matches")
+    add("--allow", action="append", default=[], metavar="REGEX", help="follow only such URLs")
+    add("--deny", action="append", default=[], metavar="REGEX", help="follow no such URL")
+    _engine_options(site)
+    _root_options(site)
+    _run_options(site)
+
     for name, text in (("status", "a job's counts"), ("failures", "a job's failures, by cause")):
         sub = command(name, f"inspect:{name}", f"show {text}")
         sub.add_argument("job", metavar="JOB", help="the job's folder")
         sub.add_argument("--json", action="store_true", help="everything, for programs")
     for name, text in (
-        ("export", "write a job's records as .jsonl, .json, .csv, .xml or .parquet"),
-        ("report", "write a job's report as one HTML page"),
+        ("export:export", "write a job's records to a file or a database"),
+        ("export:changes", "write what a job's last update added, changed and removed"),
+        ("report:report", "write a job's report as one HTML page"),
     ):
-        sub = command(name, f"{name}:{name}", text)
+        sub = command(name.partition(":")[2], name, text)
+        if name == "export:export":
+            text = "the records of the Nth expander, or of the sink, with _id and _parent_id"
+            sub.add_argument("--level", metavar="N|sink", help=text)
         sub.add_argument("job", metavar="JOB", help="the job's folder")
         sub.add_argument("-O", dest="output", required=True, metavar="FILE", help="is overwritten")
 
@@ -76,8 +90,13 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _plugin_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--plugin", required=True, metavar="MODULE:NAME", help="a plugin class or instance")
-    add("--plugin-args", metavar="JSON", help="keyword arguments for the class")
+    add("--plugin", metavar="MODULE:NAME", help="or FILE.py:NAME; by default the project's")
+    add("--plugin-args", metavar="JSON", help="keyword arguments for the plugin's class")
+    _engine_options(parser)
+
+
+def _engine_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("-s", "--set", action="append", default=[], metavar="NAME=VALUE", help="a Scrapy setting")
     add("--respect-robots-txt", action=argparse.BooleanOptionalAction, help="on by default")
     add("--record", metavar="DIR", help="keep every response here")

@@ -14,6 +14,7 @@ from scrapy.settings import Settings
 from ladon.base.errors import UsageError
 from ladon.engine.drivers import LoopDriver
 from ladon.engine.executor import Ending, StageCall, StageExecutor
+from ladon.engine.keys import follow_key
 from ladon.engine.listener import format_traceback
 from ladon.engine.loading import typed_refs
 from ladon.engine.stages import Stage, Stages
@@ -28,6 +29,7 @@ from ladon_scrapy.downloader.embedded import Engine
 from ladon_scrapy.spider.standalone import standalone
 
 _SHOWN = 5
+_MOST_EMPTY_PAGES = 10
 _NOTHING = object()
 
 
@@ -60,7 +62,9 @@ class _Trial:
         def attach(engine: Engine) -> Any:
             return partial(self._fetch, engine)
 
-        async with standalone(settings, self._options.plugin, arguments, attach) as (
+        if not (spec := self._options.plugin or settings["LADON_PLUGIN"]):
+            raise UsageError("no plugin is given: add --plugin package.module:Name")
+        async with standalone(settings, spec, arguments, attach) as (
             plugin,
             stages,
         ):
@@ -78,12 +82,14 @@ class _Trial:
         return result
 
     async def _follow(self, plugin: Any, stages: Stages) -> None:
-        methods = [*(stage.expand for stage in plugin.expanders), plugin.sink.consume]
-        names = [str(n) for n in range(1, len(methods))] + ["sink"]
+        methods = [stage.expand for stage in plugin.expanders]
+        names = [str(n + 1) for n in range(len(methods))]
+        if getattr(plugin, "sink", None) is not None:
+            methods, names = [*methods, plugin.sink.consume], [*names, "sink"]
         only, text = self._options.stage, self._options.ref
         if only not in (None, "source", *names):
             raise UsageError(
-                f"--stage must be source, {', '.join(names[:-1])} or sink; got {only!r}"
+                f"--stage must be {', '.join(['source', *names[:-1]])} or {names[-1]}; got {only!r}"
             )
         if only is not None and (only == "source") == (text is not None):
             raise UsageError("--stage source takes no --ref, and every other stage needs one")
@@ -97,13 +103,10 @@ class _Trial:
         else:
             (ref,) = typed_refs([text.strip()], methods[level])
         for stage in range(level, len(methods)) if only is None else [level] * (only != "source"):
-            if ref is _NOTHING:
-                return
             if stage < len(stages.expanders):
-                self._enter(f"expander {stage + 1} {type(plugin.expanders[stage]).__name__}: {ref}")
-                found = await self._attempt(stages.expanders[stage], ref)
-                self._say_record(found.record)
-                ref = self._choose(found.child_refs)
+                title = f"expander {stage + 1} {type(plugin.expanders[stage]).__name__}"
+                if (ref := await self._expand(title, stages.expanders[stage], ref)) is _NOTHING:
+                    return
             elif stages.sink is not None:
                 self._enter(f"sink {type(plugin.sink).__name__}: {ref}")
                 for record in await self._attempt(stages.sink, ref):
@@ -117,15 +120,44 @@ class _Trial:
         self._say("its request was filtered out" if is_skipped else format_traceback(call.error))
         raise _StageFailed
 
+    async def _expand(self, title: str, stage: Stage, ref: object) -> object:
+        """The child to go on with. A page that gives nothing but ``follow`` leads to the next."""
+        seen = {follow_key(ref)}
+        while True:
+            self._enter(f"{title}: {ref}")
+            found = await self._attempt(stage, ref)
+            if found.record is not None or not found.records:
+                self._say_record(found.record)
+            self._list(found.follow, "to follow")
+            if found.records:
+                self._say(f"{len(found.records)} in records")
+                for record in found.records[:2]:
+                    self._say_record(record)
+            ahead = [link for link in found.follow if follow_key(link) not in seen]
+            if found.child_refs or found.records or not ahead or len(seen) >= _MOST_EMPTY_PAGES:
+                return (
+                    _NOTHING
+                    if found.records and not found.child_refs
+                    else self._choose(found.child_refs)
+                )
+            seen.add(follow_key(ref := ahead[0]))
+
     def _choose(self, refs: Sequence[object]) -> object:
         pick = self._picks.pop(0) if self._picks else 1
-        self._say(f"{len(refs)} ref{'s' * (len(refs) != 1)}")
-        if refs and pick > len(refs):
+        if not refs:
+            self._say("no refs, so a crawl would find nothing here: check this stage's selector")
+            raise _StageFailed
+        if pick > len(refs):
             raise UsageError(f"--pick asks for number {pick} of {len(refs)}")
+        self._list(refs, f"ref{'s' * (len(refs) != 1)}", pick)
+        return refs[pick - 1]
+
+    def _list(self, refs: Sequence[object], title: str, pick: int = 0) -> None:
+        if refs:
+            self._say(f"{len(refs)} {title}")
         for number, ref in enumerate(refs, 1):
             if number <= _SHOWN or number == pick:
                 self._say(f"{'>' if number == pick else ' '} {number}. {ref}")
-        return refs[pick - 1] if refs else _NOTHING
 
     def _enter(self, title: str) -> None:
         self._say(title)

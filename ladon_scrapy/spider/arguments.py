@@ -93,7 +93,9 @@ class Arguments:
                 raise UsageError(f"unknown argument {name!r}{nearest(name, NAMES)}")
         parsed = cls(**{name: _parse(name, value) for name, value in given.items()})
         if parsed.plugin is None:
-            raise UsageError("no plugin is given: add -a plugin=package.module:Name")
+            raise UsageError(
+                "no plugin is given: add -a plugin=package.module:Name (ladon: --plugin)"
+            )
         for (first, second), why in _EXCLUSIVE.items():
             if getattr(parsed, first) and getattr(parsed, second):
                 raise UsageError(f"{first} and {second} do not go together: {why}")

@@ -191,7 +191,8 @@ class SpiderRun(RunLifecycle):
                 self.plan().save(self.arguments.plan_out)
                 summary.plan_out = str(self.arguments.plan_out)
             if self.feeds is not None:
-                await self.feeds.finish(spare_old_data=outcome is not Outcome.FINISHED)
+                spare, discard = outcome is not Outcome.FINISHED, outcome is Outcome.CHECK_FAILED
+                await self.feeds.finish(spare_old_data=spare, discard=discard)
         except Exception as error:
             self.stop(error)
         self.close_job()

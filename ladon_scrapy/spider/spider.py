@@ -41,7 +41,8 @@ class LadonSpider(bridge.BridgeSpider):
         run = spider.run = SpiderRun(crawler, spider, kwargs.get("_job"))
         # The journal has the folder. Scrapy's disk queue would keep requests of calls long gone.
         settings.set("JOBDIR", None, FORCED)
-        given = {name: spider.preset(name) for name in NAMES if hasattr(spider, name)}
+        given = {"plugin": settings["LADON_PLUGIN"]}
+        given |= {name: spider.preset(name) for name in NAMES if hasattr(spider, name)}
         given |= {k: v for k, v in kwargs.items() if k not in own and v is not None}
         try:
             if cls.start.__module__ == "scrapy.commands.parse":

@@ -308,7 +308,7 @@ def test_given_roots_are_strings_unless_the_expander_asks_for_refs(site):
 
     class Plain(Stages):
         def expand(self, ref, client):
-            kinds.append(type(ref))
+            kinds.append((isinstance(ref, str), ref.url == str(ref)))
             return super().expand(ref, client)
 
     class Typed(Plain):
@@ -321,7 +321,7 @@ def test_given_roots_are_strings_unless_the_expander_asks_for_refs(site):
     assert crawl(plugin, refs="roots.txt").paths == ["/3/0", "/5/0"]
     plugin.expanders = [Typed(site.url)]
     assert crawl(plugin, ref=site / "7").paths == ["/7/0"]
-    assert kinds == [str, str, Ref] and "/" not in site.paths
+    assert kinds == [(True, True), (True, True), (False, True)] and "/" not in site.paths
 
 
 def test_shards_are_disjoint_and_complete_whatever_the_order_of_discovery(site):
