@@ -1,7 +1,7 @@
 """A URL's host and its query."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
@@ -30,5 +30,13 @@ def with_query(url: str, params: Any) -> str:
 
 
 def form_encoded(fields: Any) -> str:
+    """As requests encodes them: a list repeats its name, and ``None`` is left out."""
     pairs = fields.items() if isinstance(fields, Mapping) else fields
-    return urlencode([(name, value) for name, value in pairs if value is not None], doseq=True)
+    return urlencode(
+        [(name, value) for name, given in pairs for value in _values(given) if value is not None]
+    )
+
+
+def _values(given: Any) -> Iterable[Any]:
+    is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    return given if is_many else [given]

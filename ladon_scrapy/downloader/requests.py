@@ -24,6 +24,7 @@ class RequestBuilder:
         self._callback, self._errback = callback, errback
         self._download_cap = settings.getint("LADON_DOWNLOAD_MAXSIZE")
         self._meta = settings.getdict("LADON_REQUEST_META")
+        self._verbatim = self._meta.get("verbatim_url")
         total = self._meta.get("download_timeout", settings.getfloat("DOWNLOAD_TIMEOUT"))
         self.timeout: Any = total
         connect, read = config.connect_timeout_seconds, config.read_timeout_seconds
@@ -33,9 +34,10 @@ class RequestBuilder:
         self._meta |= {"download_timeout": total, "verbatim_url": True}
 
     def build(self, call: Call, pending: PendingCall, path: Path | None) -> Request:
-        url, pending.credentials = wire_form(call.url)
+        verbatim = bool((call.meta or {}).get("verbatim_url", self._verbatim))
+        url, pending.credentials = wire_form(call.url, verbatim=verbatim)
         if call.params:
-            url, _ = wire_form(with_query(url, call.params))
+            url, _ = wire_form(with_query(url, call.params), verbatim=verbatim)
         headers = checked_headers(call.headers) if call.headers else None
         body = None
         if call.method == "POST":

@@ -1,61 +1,68 @@
-"""A URL as it goes on the wire."""
+"""A URL as it goes on the wire. ada-url parses it, by the WHATWG standard that browsers follow."""
 
 import re
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
-from w3lib.url import safe_url_string
+from ada_url import URL
 
 from ladon.base.text import redact
 from ladon.networking.errors import HttpClientError
 
 MAX_URL_LENGTH = 1_000_000
 
-# A URL that is already as it must go on the wire, which nearly all are.
+# A URL that parsing would leave as it is, which nearly all are. A property test checks that.
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _CLEAN_URL = re.compile(
-    r"https?://[a-z0-9][a-z0-9.-]*(?::\d{1,4}|:[1-5]\d{4})?/[A-Za-z0-9._~!$&()*+,;=:@/?%-]*\Z"
+    rf"https?://(?:(?:[a-z0-9-]++\.)*+[a-z][a-z0-9-]*+|(?:{_OCTET}\.){{3}}{_OCTET})"
+    r"(?::(?:[1-9]\d{3}|[1-5]\d{4}))?/(?:[A-Za-z0-9._~!$&()*+,;=:@/?-]++|%(?!2[eE])[0-9A-Fa-f]{2})*+\Z",
+    re.ASCII,
 )
-_STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
-_HOST = re.compile(r"[a-z0-9_.:%-]+\Z")
+_PARTS = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):(//[^/?#\\]+)?([^#]*)")
+# Browsers leave these in a path or query, but RFC 3986 forbids them and some servers answer 400.
+_NOT_IN_A_URI = re.compile(r"[\[\\\]^`{|}]|%(?![0-9A-Fa-f]{2})")
+_BREAKS_THE_REQUEST_LINE = re.compile(r"[\0- \x7f]")
 
 
-def wire_form(url: object) -> tuple[str, tuple[str, str] | None]:
-    """The URL encoded once and without its fragment, and the credentials taken out of it."""
+def wire_form(url: object, *, verbatim: bool = False) -> tuple[str, tuple[str, str] | None]:
+    """The URL encoded once and without its fragment, and the credentials taken out of it.
+
+    With ``verbatim``, the path and query stay as given, but for spaces and control characters.
+    """
     if not isinstance(url, str):
         if url is None or isinstance(url, bytes | int):
             raise HttpClientError(f"a URL must be text, got {url!r}")
         url = str(url)
     if len(url) > MAX_URL_LENGTH:
         raise HttpClientError(f"the URL is over {MAX_URL_LENGTH:,} characters long")
-    if _CLEAN_URL.match(url) and "/." not in url and not _STRAY_PERCENT.search(url):
+    if _CLEAN_URL.match(url) and "/." not in url and "xn--" not in url:
         return url, None
-    shown = redact(url)[:200]
     try:
-        given = urlsplit(url.strip())
-        if not given.scheme or (not given.netloc and given.scheme not in ("file", "data")):
-            raise ValueError("it has no scheme and host, such as https://example.com")
-        if given.scheme not in ("http", "https"):
-            raise ValueError(f"the scheme {given.scheme}: is refused; use http or https")
-        address = given._replace(netloc=given.netloc.rpartition("@")[2], fragment="").geturl()
-        parts = urlsplit(safe_url_string(_STRAY_PERCENT.sub("%25", address)))
-        if not _HOST.match(parts.hostname or "") or parts.port == 0:
-            raise ValueError("its host is not valid")
+        return _parsed(url.strip(), verbatim)
     except ValueError as error:
-        raise HttpClientError(f"invalid URL {shown!r}: {error}") from None
-    parts = parts._replace(path=_without_dots(parts.path))
-    if given.username is None:
-        return parts.geturl(), None
-    return parts.geturl(), (unquote(given.username), unquote(given.password or ""))
+        raise HttpClientError(f"invalid URL {redact(url)[:200]!r}: {error}") from None
 
 
-def _without_dots(path: str) -> str:
-    """RFC 3986, section 5.2.4. robots.txt must be asked about the path that the server reads."""
-    kept: list[str] = []
-    segments = path.split("/")[1:]
-    for segment in segments:
-        if segment == "..":
-            del kept[-1:]
-        elif segment != ".":
-            kept.append(segment)
-    if segments and segments[-1] in (".", ".."):
-        kept.append("")
-    return "/" + "/".join(kept)
+def _parsed(url: str, verbatim: bool) -> tuple[str, tuple[str, str] | None]:
+    given = _PARTS.match(url)
+    # The standard would take the path of "https:///path" for its host.
+    if given is None or not (given[2] or given[1] in ("file", "data")):
+        raise ValueError("it has no scheme and host, such as https://example.com")
+    if given[1].lower() not in ("http", "https"):
+        raise ValueError(f"the scheme {given[1]}: is refused; use http or https")
+    try:
+        parsed = URL(url)
+    except ValueError as error:
+        urlsplit(url).port  # noqa: B018  (it names a bad port or IPv6 address, and ada does not)
+        raise (
+            error if isinstance(error, UnicodeError) else ValueError("its host is not valid")
+        ) from None
+    if parsed.port == "0":
+        raise ValueError("its port is 0")
+    if verbatim:
+        target, unsafe = "/" + given[3].removeprefix("/"), _BREAKS_THE_REQUEST_LINE
+    else:
+        # Not pathname + search, which would lose the "?" of an empty query.
+        target, unsafe = "/" + parsed.href.partition("#")[0].split("/", 3)[3], _NOT_IN_A_URI
+    target = unsafe.sub(lambda character: quote(character[0]), target)
+    credentials = unquote(parsed.username), unquote(parsed.password)
+    return f"{parsed.protocol}//{parsed.host}{target}", credentials if any(credentials) else None
