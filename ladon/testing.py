@@ -54,6 +54,8 @@ class _Cannery(HostControls):
         given = {name.title(): value for name, value in canned.headers.items()}
         lines = {"Content-Type": content_type, **given}.items()
         headers = ResponseHeaders({name.encode(): [value.encode()] for name, value in lines})
+        if "Set-Cookie" in given:
+            self.cookies.receive(url, given["Set-Cookie"].encode())
         reason = REASONS.get(canned.status, "")
         meta = result_meta(
             meta | {"status_code": canned.status, "reason": reason, "headers": headers}

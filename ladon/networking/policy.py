@@ -1,8 +1,13 @@
-"""A client's config, and what it has learnt about hosts. This outlives any one engine."""
+"""A client's config, its cookies and its state for each host. These outlive any one engine."""
+
+from typing import TYPE_CHECKING
 
 from ladon.networking.circuit_breaker import CircuitBreaker, CircuitState
 from ladon.networking.config import HttpClientConfig, is_seconds, require
 from ladon.networking.urls import host_of
+
+if TYPE_CHECKING:
+    from ladon.networking.cookies import CookieJar
 
 
 class Policy:
@@ -11,11 +16,26 @@ class Policy:
         self.breakers: dict[str, CircuitBreaker] = {}
         self.crawl_delays: dict[str, float] = {}
 
+    @property
+    def cookies(self) -> "CookieJar":
+        from ladon.networking.cookies import CookieJar
+
+        # setdefault is atomic, so the engine's thread and the caller's get the same jar.
+        if "_jar" not in vars(self):
+            vars(self).setdefault("_jar", CookieJar())
+        jar: CookieJar = vars(self)["_jar"]
+        return jar
+
 
 class HostControls:
-    """The methods that every client has besides the four verbs."""
+    """What every client has besides its requests."""
 
     _policy: Policy
+
+    @property
+    def cookies(self) -> "CookieJar":
+        """The cookies that responses have set and that requests carry. It can be changed."""
+        return self._policy.cookies
 
     def circuit_state(self, url: str) -> CircuitState | None:
         """The state of the breaker of this URL's host. ``None`` if it is off or still unused."""

@@ -10,10 +10,11 @@ from scrapy.core.downloader import Downloader
 from scrapy.crawler import Crawler
 from scrapy.http import Headers
 from scrapy.settings import BaseSettings
+from scrapy.utils._download_handlers import get_warnsize
 from scrapy.utils._sitemap import Sitemap, sitemap_urls_from_robots
 from scrapy.utils._ssl import _make_ssl_context
 
-__all__ = ["Sitemap", "sitemap_urls_from_robots"]
+__all__ = ["Sitemap", "get_warnsize", "sitemap_urls_from_robots"]
 
 RawHeaders = dict[bytes, list[bytes]]
 
@@ -67,14 +68,6 @@ async def close_handlers(downloader: Downloader) -> None:
 def ssl_context(settings: BaseSettings) -> ssl.SSLContext:
     """A context that follows Scrapy's TLS settings."""
     return _make_ssl_context(cast(Any, settings))
-
-
-def with_cookie_storage(middleware: type, store: Any) -> type:
-    """A subclass of ``CookiesMiddleware`` that files cookies by ``store``.
-
-    The stock method asks a ``tldextract`` that downloads the public suffix list.
-    """
-    return type(middleware.__name__, (middleware,), {"_process_cookies": staticmethod(store)})
 
 
 def header(headers: Headers, lower_name: bytes) -> list[bytes] | None:

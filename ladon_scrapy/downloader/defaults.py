@@ -98,6 +98,7 @@ _LIGHTER = {
 _ADDED = {
     "breaker.BreakerMiddleware": 75,
     "identity.AuthObjectMiddleware": 560,
+    "resend.ResendMiddleware": 800,
     "recording.RecordingMiddleware": 950,
 }
 

@@ -1,29 +1,39 @@
-"""One HTTP/1.1 connection. httptools (llhttp) does the parsing."""
+"""One HTTP/1.1 connection."""
 
 import asyncio
+import ssl
 from collections.abc import Iterable
+from math import inf
 from time import monotonic
-from typing import Any, Protocol, cast
+from typing import Protocol, cast
 
-import httptools
 from scrapy.exceptions import DownloadFailedError, ResponseDataLossError
 
-from ladon_scrapy.http11.errors import Refused
+from ladon_scrapy.http11.chunks import ChunkDecoder
+from ladon_scrapy.http11.errors import Refused, StaleConnectionError
+from ladon_scrapy.http11.head import HEAD_END, LEADING_JUNK, Field, Head, invalid
 
 MAX_HEAD_BYTES = 512 * 1024
+# How long to wait for bytes that only the connection's reuse needs: a redirect's body, trailers.
+_OPTIONAL_SECONDS = 0.25
 
 
 class Listener(Protocol):
+    needs_body: bool
+    """False, after ``begin``, for a redirect that will be followed."""
+
     def begin(
         self,
         status: int,
         reason: str | None,
         protocol: str,
-        lines: Iterable[tuple[bytes, bytes]],
+        lines: Iterable[Field],
         length: int | None,
     ) -> None: ...
 
     def add(self, chunk: bytes) -> None: ...
+
+    def timed_out(self, connecting: bool, reading: bool) -> Exception: ...
 
 
 class Connection(asyncio.Protocol):
@@ -33,12 +43,15 @@ class Connection(asyncio.Protocol):
 
     def __init__(self) -> None:
         self.is_open = True
-        self.is_reusable = False
+        self.is_reused = False
+        self.idle_seconds = 0.0
+        """How long after the last response another request may be sent."""
         self.heard_at = 0.0
         self.peer: str | None = None
         self.certificate: bytes | None = None
         self._done: asyncio.Future[None] | None = None
-        self._parser: Any = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = self._deadline = self._silence = inf
         self._loop = asyncio.get_running_loop()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -51,129 +64,150 @@ class Connection(asyncio.Protocol):
         self, message: bytes, listener: Listener, *, head_only: bool
     ) -> "asyncio.Future[None]":
         """Write a request. The future is done when the listener has had the whole response."""
-        if self._parser is None:
-            self._new_parser()
         done = self._done = self._loop.create_future()
         self._listener, self._head_only = listener, head_only
-        self._in_body = self._ends_at_close = self._doubtful = self.is_reusable = False
-        self._head = bytearray()
-        self._lines: list[tuple[bytes, bytes]] = []
-        self._reason = b""
-        self.heard_at = monotonic()
+        self._head: Head | None = None
+        self._chunks: ChunkDecoder | None = None
+        self._buffer: bytearray | None = None
+        self._head_bytes = self._body_bytes = 0
+        self.idle_seconds, self.heard_at = 0, monotonic()
         if self.is_open:
             self.transport.write(message)
         else:
             self.connection_lost(None)
         return done
 
-    def _new_parser(self) -> None:
-        self._parser = httptools.HttpResponseParser(self)
-        self._parser.set_dangerous_leniencies(  # what browsers put up with
-            lenient_headers=True,
-            lenient_chunked_length=True,
-            lenient_optional_cr_before_lf=True,
-            lenient_spaces_after_chunk_size=True,
-        )
+    def set_timeouts(self, deadline: float, silence: float) -> None:
+        """Fail the exchange at this moment, or when no byte has come for this many seconds."""
+        self._deadline, self._silence = deadline, silence
+        due = min(deadline, self.heard_at + silence)
+        # An earlier exchange's timer is left to run, since a new one takes microseconds.
+        if due < self._timer_due and self._done is not None:
+            self._cancel_timer()
+            self._timer_due = due
+            delay = min(max(due - monotonic(), 0.001), 86400)
+            self._timer = self._loop.call_later(delay, self._check_timeouts)
+
+    def _check_timeouts(self) -> None:
+        self._timer_due, now = inf, monotonic()
+        if now < min(self._deadline, self.heard_at + self._silence):
+            self.set_timeouts(self._deadline, self._silence)
+        elif self._done is not None:
+            self.fail(self._listener.timed_out(connecting=False, reading=now < self._deadline))
+
+    def _cancel_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
 
     def fail(self, error: Exception) -> None:
-        self._finish(error)
+        """End the exchange. It still succeeds if only a chunked body's trailers are missing."""
+        if self._done is not None:
+            self._finish(None if self._chunks and self._chunks.has_all_data else error)
         self.close()
 
     def close(self) -> None:
-        self.is_open = self.is_reusable = False
-        self._parser = None
+        self.is_open, self.idle_seconds = False, 0
+        self._cancel_timer()
         self.transport.abort()
 
     def _finish(self, error: Exception | None = None) -> None:
-        done, self._done = self._done, None
+        done, self._done, self._chunks = self._done, None, None
         if done is not None and not done.done():
             done.set_exception(error) if error else done.set_result(None)
+        del self._listener  # an idle connection must not keep the last body in memory
 
     def data_received(self, data: bytes) -> None:
         if self._done is None or self._done.done():
             self.close()
             return
         self.heard_at = monotonic()
-        if not self._doubtful or self._in_body:
-            self._parse(data)
-        if not self._in_body and self._done is not None:
-            self._head += data
-            if len(self._head) > MAX_HEAD_BYTES:
-                self.fail(Refused(f"the response's headers are over {MAX_HEAD_BYTES:,} bytes"))
-            elif self._doubtful:
-                self._parse_with_one_length()
-
-    def _parse(self, data: bytes) -> None:
         try:
-            self._parser.feed_data(data)
-        except httptools.HttpParserCallbackError as error:  # the listener raised, or a guard below
-            self.fail(cast(Exception, error.__context__ or error))
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            if self._doubtful or "Duplicate Content-Length" not in str(error):
-                self.fail(DownloadFailedError(f"the response is not valid HTTP: {error}"))
-            self._doubtful = True
+            if self._head is None:
+                self._read_head(data)
+            else:
+                self._read_body(self._head, data)
+        except Exception as error:  # the response is invalid, or the listener raised
+            self.fail(error)
 
-    def _parse_with_one_length(self) -> None:
-        """RFC 9110, section 8.6, allows the same length twice. The parser does not."""
-        head, blank, body = bytes(self._head).partition(b"\r\n\r\n")
-        if blank:
-            self._lines, self._reason = [], b""
-            self._new_parser()
-            self._parse(b"\r\n".join(dict.fromkeys(head.split(b"\r\n"))) + blank + body)
+    def _read_head(self, data: bytes) -> None:
+        self._head_bytes += len(data)
+        if self._buffer:  # the head comes in pieces
+            searched = max(len(self._buffer) - 8, 0)
+            self._buffer += data
+            if not HEAD_END.search(self._buffer, searched):
+                self._wait_for_head(self._buffer)
+                return
+            data = bytes(self._buffer)
+        while end := HEAD_END.search(data := data.lstrip(LEADING_JUNK)):
+            stop = end.end()
+            if self._head_bytes - len(data) + stop > MAX_HEAD_BYTES:
+                break
+            head, data = Head(data[:stop]), data[stop:]
+            if not 100 <= head.status < 200:  # or it is an interim response
+                self._begin(head, data)
+                return
+        self._wait_for_head(bytearray(data))
+
+    def _wait_for_head(self, start: bytearray) -> None:
+        if self._head_bytes > MAX_HEAD_BYTES:
+            raise Refused(f"the response's headers are over {MAX_HEAD_BYTES:,} bytes")
+        if not b"HTTP".startswith(start[:4].upper()):
+            raise invalid(f"it starts with {bytes(start[:40])!r}")
+        self._buffer = start
+
+    def _begin(self, head: Head, data: bytes) -> None:
+        self._head, self._buffer, listener = head, None, self._listener
+        reason = head.reason.decode("latin-1")
+        listener.begin(head.status, reason, f"HTTP/{head.version}", head.fields, head.length)
+        if self._head_only or head.status in (204, 304):
+            self._complete(head, data)
+            return
+        if head.chunked:
+            self._chunks = ChunkDecoder(listener.add)
+        self._read_body(head, data)
+        if not listener.needs_body:
+            self._end_soon()
+
+    def _end_soon(self) -> None:
+        self.set_timeouts(min(self._deadline, monotonic() + _OPTIONAL_SECONDS), self._silence)
+
+    def _read_body(self, head: Head, data: bytes) -> None:
+        if self._chunks is not None:
+            if (surplus := self._chunks.feed(data)) is not None:
+                self._complete(head, surplus)
+            elif self._chunks.has_all_data:
+                self._end_soon()
+            return
+        left = len(data) + 1 if head.length is None else head.length - self._body_bytes
+        if piece := data[:left]:
+            self._body_bytes += len(piece)
+            self._listener.add(piece)
+        if len(data) >= left:
+            self._complete(head, data[left:])
+
+    def _complete(self, head: Head, surplus: bytes) -> None:
+        # If the answer came before the request was all sent, the rest would start the next one.
+        if not (surplus or self.transport.get_write_buffer_size()):
+            self.idle_seconds = head.idle_seconds
+        self._finish()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.is_open = self.is_reusable = False
-        self._parser = None
+        self.is_open, self.idle_seconds = False, 0
         if self._done is None:
             return
-        if not self._in_body:
-            how = "reset" if error else "closed"
-            self._finish(DownloadFailedError(f"the connection was {how} before a response"))
-        elif self._ends_at_close and error is None:
-            self._finish()
+        head = self._head
+        if head is None:
+            self.fail(self._no_response(error))
+        elif error or head.chunked or head.length is not None:
+            self.fail(ResponseDataLossError("the body was cut short"))
+        elif head.length_at_close not in (None, self._body_bytes):
+            self.fail(invalid("its Content-Length is malformed, and is not the body's"))
         else:
-            self._finish(ResponseDataLossError("the body was cut short"))
-
-    # The parser's callbacks
-
-    def on_message_begin(self) -> None:
-        if self._done is None:
-            raise DownloadFailedError("a response to no request")
-
-    def on_status(self, reason: bytes) -> None:
-        self._reason += reason
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if not self._in_body:  # or it is a trailer
-            self._lines.append((name, value.rstrip()))
-
-    def on_headers_complete(self) -> None:
-        parser, lines, reason = self._parser, self._lines, self._reason.decode("latin-1")
-        if (status := parser.get_status_code()) < 200:  # an interim response
-            self._lines, self._reason = [], b""
-            return
-        length, chunked = None, False
-        for name, value in lines:
-            if len(name) == 14 and name.lower() == b"content-length":
-                length = int(value)
-            elif len(name) == 17 and name.lower() == b"transfer-encoding":
-                chunked = value.lower().endswith(b"chunked")
-        self._in_body, self._ends_at_close = True, length is None and not chunked
-        if chunked and length is not None:  # RFC 9112, section 6.3
-            self._doubtful, length = True, None
-        self._listener.begin(status, reason, f"HTTP/{parser.get_http_version()}", lines, length)
-        if self._head_only:  # the parser cannot be told that no body follows
-            self.on_message_complete()
-            self._parser = None
-
-    def on_body(self, chunk: bytes) -> None:
-        if self._done is None:
-            raise DownloadFailedError("a body where none may be")
-        self._listener.add(chunk)
-
-    def on_message_complete(self) -> None:
-        if self._in_body and self._done is not None:
-            # If the answer came before the request was all sent, the rest would start the next one.
-            sent = not self.transport.get_write_buffer_size()
-            self.is_reusable = sent and not self._doubtful and self._parser.should_keep_alive()
             self._finish()
+
+    def _no_response(self, error: Exception | None) -> DownloadFailedError:
+        text = f"the connection was {'reset' if error else 'closed'} before a response"
+        if isinstance(error, ssl.SSLError):  # how TLS 1.3 refuses a client's certificate
+            text += f": {error.reason or error}"
+        is_stale = self.is_reused and not self._head_bytes
+        return StaleConnectionError(text) if is_stale else DownloadFailedError(text)

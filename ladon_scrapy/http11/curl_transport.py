@@ -2,9 +2,11 @@
 
 import asyncio
 import math
-from typing import Any
+import os
+from time import monotonic
+from typing import Any, cast
 
-from curl_cffi import AsyncCurl, Curl, CurlECode, CurlError, CurlOpt
+from curl_cffi import AsyncCurl, Curl, CurlECode, CurlError, CurlMOpt, CurlOpt
 from curl_cffi.curl import CURL_WRITEFUNC_ERROR
 from curl_cffi.requests.impersonate import resolve_latest_browser_type
 from scrapy import exceptions
@@ -12,9 +14,13 @@ from scrapy.settings import BaseSettings
 
 from ladon.base.errors import UsageError
 from ladon.networking.urls import host_of
+from ladon_scrapy.compat.curl import call_before_each_request
+from ladon_scrapy.http11.errors import StaleConnectionError
 from ladon_scrapy.http11.exchange import Exchange
 from ladon_scrapy.http11.headers import checked_headers
-from ladon_scrapy.http11.tls import bad_certificate, ca_bundle
+from ladon_scrapy.http11.pool import MOST_IDLE, connection_limit
+from ladon_scrapy.http11.state import wire_state
+from ladon_scrapy.http11.tls import bad_certificate, ca_bundle, client_certificate
 
 _ERRORS: dict[int, type[Exception]] = {
     CurlECode.COULDNT_RESOLVE_HOST: exceptions.CannotResolveHostError,
@@ -25,13 +31,24 @@ _ERRORS: dict[int, type[Exception]] = {
 
 class CurlTransport:
     def __init__(self, settings: BaseSettings, browser: str) -> None:
-        self._browser = browser
+        self._browser, self._settings = browser, settings
         self._verify = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
         self._bind = settings.get("DOWNLOAD_BIND_ADDRESS")
-        self._multi: Any = AsyncCurl()  # it keeps the connections
+        self._dns_seconds = 60 if settings.getbool("DNSCACHE_ENABLED") else 0
+        self._multi = cast(Any, AsyncCurl())  # it keeps the connections
+        # A transfer's name lookup takes two more descriptors.
+        limit = max(connection_limit() // 3, 1)
+        self._room = asyncio.Semaphore(limit)
+        self._multi.setopt(CurlMOpt.MAXCONNECTS, min(limit, MOST_IDLE))
 
     async def carry(self, exchange: Exchange) -> None:
+        async with self._room:
+            exchange.started = monotonic()
+            await self._transfer(exchange)
+
+    async def _transfer(self, exchange: Exchange) -> None:
         curl, reader = Curl(), _Reader(exchange)
+        callback = call_before_each_request(curl, reader.on_request)
         try:
             for option, value in self._options(exchange, reader).items():
                 curl.setopt(option, value)
@@ -39,24 +56,31 @@ class CurlTransport:
             await self._multi.add_handle(curl)
             reader.begin()
         except CurlError as error:
+            if error.code == CurlECode.PARTIAL_FILE:
+                reader.begin()
             raise reader.error or _translated(error, exchange) from None
         except asyncio.CancelledError:
             self._multi.remove_handle(curl)
             raise
         finally:
             curl.close()
+            del callback
 
     def _options(self, exchange: Exchange, reader: "_Reader") -> dict[CurlOpt, Any]:
         request, (total, connect, read) = exchange.request, exchange.timeouts
         lines = [
-            line
-            for line in request.headers.to_tuple_list()
-            if line[0].lower() != "proxy-authorization"
+            (name, value)
+            for name, values in request.headers.items()
+            if name.lower() != b"proxy-authorization"
+            for value in values
         ]
         checked_headers(dict(lines))
         options: dict[CurlOpt, Any] = {
             CurlOpt.URL: request.url,
-            CurlOpt.HTTPHEADER: [f"{name}: {value}".encode() for name, value in lines],
+            CurlOpt.HTTPHEADER: [name + b": " + value for name, value in lines],
+            CurlOpt.PATH_AS_IS: 1,
+            CurlOpt.DNS_CACHE_TIMEOUT: self._dns_seconds,
+            CurlOpt.FRESH_CONNECT: int(wire_state(request).needs_new_connection),
             CurlOpt.HEADERFUNCTION: reader.on_header,
             CurlOpt.WRITEFUNCTION: reader.on_body,
             CurlOpt.HTTP_CONTENT_DECODING: 0,
@@ -65,23 +89,32 @@ class CurlTransport:
             CurlOpt.CONNECTTIMEOUT_MS: int(1000 * (connect or total or 0)),
             CurlOpt.LOW_SPEED_LIMIT: 1 if read else 0,
             CurlOpt.LOW_SPEED_TIME: math.ceil(read or 0),
-            CurlOpt.CAINFO: ca_bundle(),
             CurlOpt.SSL_VERIFYPEER: int(self._verify),
             CurlOpt.SSL_VERIFYHOST: 2 * self._verify,
             CurlOpt.PROXY: request.meta.get("proxy") or "",  # and not the environment's
             CurlOpt.NOPROXY: "",
         }
+        if request.url.startswith("https") or request.meta.get("proxy"):
+            options |= self._tls_options()
         if request.method == "HEAD":
             options[CurlOpt.NOBODY] = 1
         elif request.method != "GET":
             options[CurlOpt.CUSTOMREQUEST] = request.method
             options |= {CurlOpt.POSTFIELDSIZE: len(request.body), CurlOpt.POSTFIELDS: request.body}
-            # curl would send it again if a kept connection failed.
-            options[CurlOpt.FRESH_CONNECT] = 1
+            options[CurlOpt.FRESH_CONNECT] = 1  # it cannot be sent again if a kept one has closed
         if bind := request.meta.get("bindaddress", self._bind):
             options[CurlOpt.INTERFACE] = bind if isinstance(bind, str) else bind[0]
         if credentials := exchange.proxy_credentials():
             options[CurlOpt.PROXYUSERNAME], options[CurlOpt.PROXYPASSWORD] = credentials
+        return options
+
+    def _tls_options(self) -> dict[CurlOpt, Any]:
+        options = {}
+        if self._verify:
+            path = ca_bundle()
+            options[CurlOpt.CAPATH if os.path.isdir(path) else CurlOpt.CAINFO] = path
+        if files := client_certificate(self._settings):
+            options |= {CurlOpt.SSLCERT: files[0], CurlOpt.SSLKEY: files[1] or files[0]}
         return options
 
     async def close(self) -> None:
@@ -107,11 +140,19 @@ class _Reader:
         self.error: Exception | None = None
         self._exchange = exchange
         self._lines: list[bytes] = []
-        self._begun = False
+        self._begun = self._sent = False
+
+    def on_request(self, address: str) -> bool:
+        """When a kept connection has closed, curl would send the request again at once, unpaced."""
+        if self._sent:
+            self.error = StaleConnectionError("the connection was closed before a response")
+            return False
+        self._sent, self._exchange.peer = True, address
+        self._exchange.sent()
+        return True
 
     def on_header(self, line: bytes) -> int:
-        self._exchange.sent()  # the first sign of it that curl gives
-        if line.startswith(b"HTTP/"):
+        if line[:5].upper() == b"HTTP/":
             self._lines.clear()  # an interim response came before
         self._lines.append(line.strip())
         return len(line)

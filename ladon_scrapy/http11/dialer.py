@@ -1,12 +1,11 @@
 """New connections: direct, through an HTTP proxy or through SOCKS, with or without TLS."""
 
 import asyncio
-import ipaddress
+import errno
+import logging
 import socket
 import ssl
-from collections.abc import Iterable, Mapping
-from functools import cached_property
-from time import monotonic
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -16,13 +15,12 @@ from scrapy.settings import BaseSettings
 
 from ladon.base.errors import MissingExtraError
 from ladon.base.extras import require_extra
-from ladon_scrapy.compat import internals
 from ladon_scrapy.http11.connection import Connection
-from ladon_scrapy.http11.errors import Refused
-from ladon_scrapy.http11.tls import bad_certificate, ca_bundle
+from ladon_scrapy.http11.errors import OutOfFilesError, Refused
+from ladon_scrapy.http11.resolver import Resolver
+from ladon_scrapy.http11.tls import bad_certificate, tls_context
 
-_DNS_SECONDS = 300
-_MOST_NAMES = 10_000
+logger = logging.getLogger(__name__)
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -39,7 +37,8 @@ class Route(NamedTuple):
 class Dialer:
     def __init__(self, settings: BaseSettings) -> None:
         self._settings = settings
-        self._names: dict[str, tuple[float, asyncio.Future[list[Any]]]] = {}
+        self.resolver = Resolver(settings)
+        self._contexts: dict[bool, ssl.SSLContext] = {}
 
     async def connect(self, route: Route) -> Connection:
         target, proxy = urlsplit(route.origin), urlsplit(route.proxy) if route.proxy else None
@@ -50,7 +49,7 @@ class Dialer:
                 sock = await _through_socks(proxy, route.proxy_credentials, target)
             else:
                 sock = await self._open(first, route.bind, "" if proxy is None else "the proxy ")
-            connection = await self._speak(sock, first)
+            connection = await self._wrap(sock, first, is_proxy=first is proxy)
             if first is proxy and target.scheme == "https":
                 first = target
                 await self._tunnel(connection, target, dict(route.proxy_headers))
@@ -60,25 +59,27 @@ class Dialer:
             raise exceptions.DownloadFailedError(
                 f"the TLS handshake with {first.hostname} failed: {_cause(error)}"
             ) from None
+        if self._settings.getbool("DOWNLOADER_CLIENT_TLS_VERBOSE_LOGGING"):
+            _log_tls(connection)
         return connection
 
     async def _open(self, url: SplitResult, bind: Any, whom: str) -> socket.socket:
         host, port = url.hostname or "", _port(url)
         try:
-            found = await self._resolve(host)
+            addresses = await self.resolver.resolve(host, port)
         except (OSError, UnicodeError) as error:
+            _check_files(error)
             raise exceptions.CannotResolveHostError(
                 f"cannot resolve {whom}{host}: {_cause(error)}"
             ) from None
-        addresses: list[Any] = [(*info[:4], (info[4][0], port, *info[4][2:])) for info in found]
         try:
-            local = (
-                await self._resolve(bind if isinstance(bind, str) else bind[0]) if bind else None
-            )
+            own = (bind, 0) if isinstance(bind, str) else bind
+            local = await self.resolver.resolve(own[0] or "0.0.0.0", int(own[1])) if bind else None
             return await start_connection(
                 addresses, local_addr_infos=local, happy_eyeballs_delay=0.25
             )
         except OSError as error:
+            _check_files(error)
             why = (
                 "connection refused" if isinstance(error, ConnectionRefusedError) else _cause(error)
             )
@@ -86,30 +87,11 @@ class Dialer:
                 f"cannot connect to {whom}{host}:{port}: {why}"
             ) from None
 
-    async def _resolve(self, host: str) -> list[Any]:
+    async def _wrap(self, sock: socket.socket, url: SplitResult, is_proxy: bool) -> Connection:
         try:
-            ipaddress.ip_address(host)
-        except ValueError:
-            pass
-        else:
-            return _look_up(host)
-        expires, lookup = self._names.get(host, (0.0, None))
-        if lookup is None or expires < monotonic() or (lookup.done() and lookup.exception()):
-            if len(self._names) >= _MOST_NAMES:
-                self._names.clear()
-            # Not loop.getaddrinfo: uvloop's starts threads that never end.
-            lookup = asyncio.get_running_loop().run_in_executor(None, _look_up, host)
-            lookup.add_done_callback(lambda done: done.cancelled() or done.exception())
-            self._names[host] = monotonic() + _DNS_SECONDS, lookup
-        return await asyncio.shield(lookup)
-
-    async def _speak(self, sock: socket.socket, url: SplitResult) -> Connection:
-        tls: Mapping[str, Any] = {}
-        if url.scheme == "https":
-            tls = {"ssl": self._tls, "server_hostname": url.hostname}
-        try:
+            tls = self._tls(url, is_proxy) if url.scheme == "https" else (None, None)
             _, connection = await asyncio.get_running_loop().create_connection(
-                Connection, sock=sock, **tls
+                Connection, sock=sock, ssl=tls[0], server_hostname=tls[1]
             )
         except BaseException:
             sock.close()
@@ -124,8 +106,9 @@ class Dialer:
         try:
             message = f"CONNECT {authority} HTTP/1.1\r\n{lines}\r\n".encode()
             await connection.send(message, _TunnelAnswer(), head_only=True)
+            context, name = self._tls(target, is_proxy=False)
             secured = await asyncio.get_running_loop().start_tls(
-                connection.transport, connection, self._tls, server_hostname=target.hostname
+                connection.transport, connection, context, server_hostname=name
             )
             if secured is None:
                 raise ConnectionResetError("the proxy closed the tunnel")
@@ -134,16 +117,16 @@ class Dialer:
             raise
         connection.connection_made(secured)
 
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        context = internals.ssl_context(self._settings)
-        if context.verify_mode != ssl.CERT_NONE:
-            context.load_verify_locations(ca_bundle())
-        context.set_alpn_protocols(["http/1.1"])
-        return context
+    def _tls(self, url: SplitResult, is_proxy: bool) -> tuple[ssl.SSLContext, str]:
+        """The context, and the server's name as certificates have it: with no trailing dot."""
+        if is_proxy not in self._contexts:
+            self._contexts[is_proxy] = tls_context(self._settings, for_proxy=is_proxy)
+        return self._contexts[is_proxy], (url.hostname or "").rstrip(".")
 
 
 class _TunnelAnswer:
+    needs_body = True
+
     def begin(
         self, status: int, reason: object, protocol: object, lines: Iterable[object], length: object
     ) -> None:
@@ -152,6 +135,9 @@ class _TunnelAnswer:
 
     def add(self, chunk: bytes) -> None:
         raise exceptions.DownloadFailedError("the proxy sent a body with its tunnel")
+
+    def timed_out(self, connecting: bool, reading: bool) -> Exception:
+        return TimeoutError()
 
 
 async def _through_socks(
@@ -171,14 +157,22 @@ async def _through_socks(
     try:
         sock: socket.socket = await dial.connect(target.hostname or "", _port(target))
     except (OSError, socks.ProxyError) as error:
+        _check_files(error)
         raise exceptions.DownloadConnectionRefusedError(
             f"the SOCKS proxy {proxy.hostname} failed: {_cause(error)}"
         ) from None
     return sock
 
 
-def _look_up(host: str) -> list[Any]:
-    return socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)
+def _check_files(error: Exception) -> None:
+    if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
+        raise OutOfFilesError("cannot connect: too many files are open (ulimit -n)") from None
+
+
+def _log_tls(connection: Connection) -> None:
+    if tls := connection.transport.get_extra_info("ssl_object"):
+        host, subject = tls.server_hostname, (tls.getpeercert() or {}).get("subject")
+        logger.debug("%s to %s with %s, certificate %s", tls.version(), host, tls.cipher(), subject)
 
 
 def _port(url: SplitResult) -> int:

@@ -1,8 +1,16 @@
-"""Requests that are refused for a reason that no retry would change."""
+"""The errors that the handler raises besides Scrapy's own."""
 
-from scrapy.exceptions import IgnoreRequest
+from scrapy.exceptions import DownloadFailedError, IgnoreRequest
 
 from ladon.networking.errors import HttpClientError
+
+
+class StaleConnectionError(DownloadFailedError):
+    """A reused connection ended before any byte of a response, as when it had just timed out."""
+
+
+class OutOfFilesError(DownloadFailedError):
+    """The process has no descriptor left for another socket."""
 
 
 class Refused(IgnoreRequest):

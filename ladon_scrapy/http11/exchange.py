@@ -22,7 +22,7 @@ from ladon_scrapy.http11.errors import too_large
 
 logger = logging.getLogger(__name__)
 _address = lru_cache(maxsize=1024)(ipaddress.ip_address)
-
+_REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
 REASON = "ladon_reason"
 CONNECT_TIMEOUT = "ladon_connect_timeout"
@@ -38,6 +38,7 @@ class Limits:
         self.maxsize = crawler.settings.getint("DOWNLOAD_MAXSIZE")
         self.warnsize = crawler.settings.getint("DOWNLOAD_WARNSIZE")
         self.timeout = crawler.settings.getfloat("DOWNLOAD_TIMEOUT")
+        self.fail_on_dataloss = crawler.settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
 
 
 class Exchange:
@@ -46,6 +47,8 @@ class Exchange:
     file: BinaryIO | None = None
     peer: str | None = None
     certificate: bytes | None = None
+    has_begun = False
+    needs_body = True
 
     def __init__(self, limits: Limits, request: Request) -> None:
         meta = request.meta
@@ -54,10 +57,10 @@ class Exchange:
         self._maxsize: int = meta.get("download_maxsize", limits.maxsize)
         self._chunks: list[bytes] = []
         self._size = 0
-        self._started = monotonic()
-        self._departure = meta.get(SEND_NOTIFIER)
-        if self._departure is not None:
-            self._departure.promised = True
+        self.started = monotonic()
+        self._notifier = meta.get(SEND_NOTIFIER)
+        if self._notifier is not None:
+            self._notifier.promised = True
         total = meta.get("download_timeout", limits.timeout)
         connect, read = meta.get(CONNECT_TIMEOUT), meta.get(READ_TIMEOUT)
         self.timeouts: tuple[float | None, float | None, float | None] = (
@@ -92,8 +95,8 @@ class Exchange:
         return DownloadTimeoutError(f"timed out: no whole response within {total or 0:g} s")
 
     def sent(self) -> None:
-        if self._departure is not None:
-            self._departure.announce()
+        if self._notifier is not None:
+            self._notifier.announce()
 
     def begin(
         self,
@@ -104,15 +107,35 @@ class Exchange:
         length: int | None,
     ) -> None:
         meta = self.request.meta
-        meta["download_latency"] = monotonic() - self._started
+        meta["download_latency"] = monotonic() - self.started
         meta[REASON] = reason
         self._status, self._protocol, self._headers = status, protocol, Headers()
         internals.put_raw_headers(self._headers, internals.grouped(lines))
+        self.has_begun = True
+        if status in _REDIRECTS and self._headers.get(b"Location"):
+            self.needs_body = not self._follows(status)
         if path := meta.get("body_file"):
             self.file = open(path, "wb")  # noqa: SIM115
         self._signal(signals.headers_received, headers=self._headers, body_length=length)
-        if length and self.request.method != "HEAD":
+        if length and self.request.method != "HEAD" and status != 304:
             self._check_size(length)
+
+    def _follows(self, status: int) -> bool:
+        """Whether Scrapy's redirect middleware will follow this status."""
+        meta, crawler = self.request.meta, self._limits.crawler
+        codes = meta.get("redirect_http_codes", crawler.settings.getlist("REDIRECT_HTTP_CODES"))
+        return (
+            crawler.settings.getbool("REDIRECT_ENABLED")
+            and not (meta.get("dont_redirect") or meta.get("handle_httpstatus_all"))
+            and status in map(int, codes or ())
+            and status not in meta.get("handle_httpstatus_list", ())
+            and status not in getattr(crawler.spider, "handle_httpstatus_list", ())
+        )
+
+    @property
+    def accepts_partial_body(self) -> bool:
+        fails = self.request.meta.get("download_fail_on_dataloss", self._limits.fail_on_dataloss)
+        return self.has_begun and not (fails and self.needs_body)
 
     def add(self, chunk: bytes) -> None:
         self._size += len(chunk)
@@ -130,9 +153,9 @@ class Exchange:
             response = BodyFileResponse(url, self._status, body_file=meta["body_file"])
         else:
             body = b"".join(self._chunks)
-            if 0 < meta.get("download_warnsize", self._limits.warnsize) < len(body):
-                logger.warning("%d bytes from %s", len(body), url.partition("?")[0])
             response = response_class(headers, url, body)(url, self._status, body=body)
+        if 0 < (limit := internals.get_warnsize(meta, self._limits.warnsize)) < self._size:
+            warn_of_size(url, self._size, limit)
         response.headers = headers
         response.protocol = self._protocol
         response.certificate = self.certificate
@@ -149,6 +172,15 @@ class Exchange:
         for _, result in internals.tell(self._limits.crawler, signal, self.request, **facts):
             if isinstance(stop := getattr(result, "value", None), StopDownload):
                 raise stop
+
+
+def warn_of_size(url: str, size: int, limit: int) -> None:
+    logger.warning(
+        "The body of %s has %d bytes, which is larger than the download warn size (%d)",
+        url.partition("?")[0],  # the query may hold default params
+        size,
+        limit,
+    )
 
 
 _class_by_type = lru_cache(maxsize=256)(responsetypes.from_content_type)

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Protocol
 
 from scrapy import Request
 from scrapy.core.downloader.handlers.base import BaseDownloadHandler
 from scrapy.crawler import Crawler
-from scrapy.exceptions import ResponseDataLossError, StopDownload
+from scrapy.exceptions import DownloadTimeoutError, ResponseDataLossError, StopDownload
 from scrapy.http import Response
+from scrapy.settings import BaseSettings, default_settings
 
 from ladon_scrapy.http11.exchange import Exchange, Limits
+
+_TWISTED_ONLY = ("DOWNLOADER_CLIENTCONTEXTFACTORY", "DOWNLOADER_CLIENT_TLS_METHOD")
+_NOT_WITH_CURL = (
+    "DOWNLOAD_TLS_MIN_VERSION",
+    "DOWNLOAD_TLS_MAX_VERSION",
+    "DOWNLOADER_CLIENT_TLS_CIPHERS",
+    "DOWNLOADER_CLIENT_TLS_VERBOSE_LOGGING",
+    "DNS_TIMEOUT",
+    "TWISTED_DNS_RESOLVER",
+)
 
 
 class Transport(Protocol):
@@ -30,11 +42,12 @@ class HttpHandler(BaseDownloadHandler):
         super().__init__(crawler)
         settings = crawler.settings
         self._limits = Limits(crawler)
-        self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self._transport: Transport
+        _warn_if_set(settings, _TWISTED_ONLY, "Ladon's download handler does not use Twisted's TLS")
         if browser := settings["LADON_IMPERSONATE"]:
             from ladon_scrapy.http11.curl_transport import CurlTransport
 
+            _warn_if_set(settings, _NOT_WITH_CURL, 'backend="curl-cffi" does its own TLS and DNS')
             self._transport = CurlTransport(settings, browser)
         else:
             from ladon_scrapy.http11.transport import HttpTransport
@@ -50,8 +63,8 @@ class HttpHandler(BaseDownloadHandler):
             if stop.fail:
                 raise
             return stop.response
-        except ResponseDataLossError:
-            if request.meta.get("download_fail_on_dataloss", self._fail_on_dataloss):
+        except (ResponseDataLossError, DownloadTimeoutError):
+            if not exchange.accepts_partial_body:
                 raise
             return exchange.response("dataloss")
         finally:
@@ -61,3 +74,9 @@ class HttpHandler(BaseDownloadHandler):
 
     async def close(self) -> None:
         await self._transport.close()
+
+
+def _warn_if_set(settings: BaseSettings, names: tuple[str, ...], why: str) -> None:
+    for name in names:
+        if settings.getpriority(name) and settings[name] != getattr(default_settings, name):
+            logging.getLogger(__name__).warning("%s has no effect: %s", name, why)

@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+from functools import partial
+from math import inf
 from time import monotonic
 
 from scrapy import Request
@@ -12,8 +14,9 @@ from ladon_scrapy.http11.connection import Connection
 from ladon_scrapy.http11.dialer import Dialer, Route
 from ladon_scrapy.http11.errors import Refused
 from ladon_scrapy.http11.exchange import Exchange
+from ladon_scrapy.http11.pool import Pool
+from ladon_scrapy.http11.state import wire_state
 
-_MOST_IDLE = 512  # well within the usual limit of 1,024 open files
 _URL = re.compile(r"(\w+)://(?:[^/?#]*@)?([^/?#]*)/?([^#]*)")
 _OURS = (b"proxy-authorization", b"content-length", b"transfer-encoding")
 
@@ -22,14 +25,10 @@ class HttpTransport:
     def __init__(self, settings: BaseSettings) -> None:
         self._dialer = Dialer(settings)
         self._bind = settings.get("DOWNLOAD_BIND_ADDRESS")
-        self._keep_seconds = settings.getfloat("CONNECTION_KEEPALIVE_TIMEOUT")
-        self._idle: dict[object, list[Connection]] = {}
-        self._idle_count = 0
-        self._sweep: asyncio.TimerHandle | None = None
-        self._loop = asyncio.get_running_loop()
+        self._pool = Pool(settings.getfloat("CONNECTION_KEEPALIVE_TIMEOUT"))
 
     async def carry(self, exchange: Exchange) -> None:
-        request, (total, connect, _) = exchange.request, exchange.timeouts
+        request = exchange.request
         meta, parts = request.meta, _URL.match(request.url)
         assert parts is not None  # Scrapy chose this handler by the scheme
         scheme, authority, path = parts.groups()
@@ -42,24 +41,29 @@ class HttpTransport:
                 target = origin + target
                 extra = "".join(f"{k}: {v}\r\n" for k, v in route.proxy_headers).encode()
         message = _message(request, target, authority, extra)
-        deadline = monotonic() + total if total else None
-        if (connection := self._reuse(route or origin)) is None:
-            try:
-                async with asyncio.timeout(connect or total):
-                    connection = await self._dialer.connect(
-                        route or Route(origin, None, (), None, self._bind)
-                    )
-            except TimeoutError:
-                raise exchange.timed_out(connecting=True, reading=False) from None
+        key = route or origin
+        wanted = None if wire_state(request).needs_new_connection else key
+        if (connection := self._pool.reuse(wanted)) is None:
+            route = route or Route(origin, None, (), None, self._bind)
+            connection = await self._pool.open(wanted, partial(self._connect, route, exchange))
         exchange.peer, exchange.certificate = connection.peer, connection.certificate
-        watch = _Watch(self._loop, connection, exchange, deadline)
+        total, _, read = exchange.timeouts
         try:
             done = connection.send(message, exchange, head_only=request.method == "HEAD")
             exchange.sent()
+            connection.set_timeouts(exchange.started + total if total else inf, read or inf)
             await done
         finally:
-            watch.timer.cancel()
-            self._keep(route or origin, connection)
+            self._pool.release(key, connection)
+
+    async def _connect(self, route: Route, exchange: Exchange) -> Connection:
+        exchange.started = monotonic()  # a wait for room in the pool is not the host's latency
+        total, connect, _ = exchange.timeouts
+        try:
+            async with asyncio.timeout(connect or total):
+                return await self._dialer.connect(route)
+        except TimeoutError:
+            raise exchange.timed_out(connecting=True, reading=False) from None
 
     def _route(self, origin: str, exchange: Exchange) -> Route:
         meta = exchange.request.meta
@@ -74,70 +78,14 @@ class HttpTransport:
         bind = bind if bind is None or isinstance(bind, str) else tuple(bind)
         return Route(origin, proxy or None, headers, exchange.proxy_credentials(), bind)
 
-    def _reuse(self, key: object) -> Connection | None:
-        idle = self._idle.get(key)
-        while idle:
-            connection = idle.pop()
-            self._idle_count -= 1
-            if connection.is_reusable and monotonic() - connection.heard_at < self._keep_seconds:
-                return connection
-            connection.close()
-        return None
-
-    def _keep(self, key: object, connection: Connection) -> None:
-        if not (connection.is_reusable and self._keep_seconds and self._idle_count < _MOST_IDLE):
-            connection.close()
-            return
-        self._idle.setdefault(key, []).append(connection)
-        self._idle_count += 1
-        if self._sweep is None:
-            self._sweep = self._loop.call_later(self._keep_seconds, self._close_idle)
-
-    def _close_idle(self) -> None:
-        idle, self._idle, self._idle_count, self._sweep = self._idle, {}, 0, None
-        for key, connections in idle.items():
-            for connection in connections:
-                connection.is_reusable &= monotonic() - connection.heard_at < self._keep_seconds
-                self._keep(key, connection)
-
     async def close(self) -> None:
-        if self._sweep is not None:
-            self._sweep.cancel()
-        self._keep_seconds = 0
-        self._close_idle()
-        await asyncio.sleep(0)  # a transport lets go of its socket on the loop's next turn
-
-
-class _Watch:
-    """Fails an exchange at its deadline, or when the server has been silent for too long."""
-
-    def __init__(
-        self,
-        loop: asyncio.AbstractEventLoop,
-        connection: Connection,
-        exchange: Exchange,
-        deadline: float | None,
-    ) -> None:
-        self._loop, self._connection, self._exchange = loop, connection, exchange
-        self._deadline = deadline or float("inf")
-        self._silence = exchange.timeouts[2] or float("inf")
-        self._arm(min(self._deadline - monotonic(), self._silence))
-
-    def _arm(self, seconds: float) -> None:
-        self.timer = self._loop.call_later(min(max(seconds, 0.001), 86400), self._check)
-
-    def _check(self) -> None:
-        now, quiet_until = monotonic(), self._connection.heard_at + self._silence
-        if now < min(self._deadline, quiet_until):
-            self._arm(min(self._deadline, quiet_until) - now)
-        else:
-            self._connection.fail(
-                self._exchange.timed_out(connecting=False, reading=now < self._deadline)
-            )
+        self._dialer.resolver.close()
+        await self._pool.close()
 
 
 def _message(request: Request, target: str, authority: str, extra: bytes) -> bytes:
-    host: bytes = authority.encode()
+    # The trailing dot of a name is only for the lookup: virtual hosts are configured without it.
+    host: bytes = authority.removesuffix(".").replace(".:", ":").encode()
     lines = [f"{request.method} {target} HTTP/1.1".encode(), b""]
     for name, values in internals.raw_headers(request.headers).items():
         if (lower := name.lower()) == b"host":

@@ -1,72 +1,70 @@
-"""Scrapy's cookie jar, beside the user's own ``Cookie`` header and with no download of its own."""
+"""Scrapy's cookie middleware, with ``client.cookies`` as its default jar."""
 
-from collections.abc import Iterable
-from functools import cache, cached_property
-from http.cookiejar import Cookie
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any, Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
-from scrapy.utils.httpobj import urlparse_cached
 
+from ladon.networking.cookies import CookieJar
+from ladon.networking.urls import host_of
 from ladon_scrapy.compat import internals
-from ladon_scrapy.downloader.pending import OWN_COOKIE
+from ladon_scrapy.compat.cookies import OfflineCookiesMiddleware, ScrapyJar, is_empty
+from ladon_scrapy.downloader.pending import policy_of
+from ladon_scrapy.http11.state import WIRE_STATE, MergedCookies, wire_state
 
 
-class LazyCookiesMiddleware:
-    """Calls the stock middleware from the first cookie on. It is slow to import and to run."""
-
-    def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
-        self._has_cookies = False
+class LazyCookiesMiddleware(OfflineCookiesMiddleware):
+    """Does nothing until there is a cookie, and keeps a ``Cookie`` header that the user set."""
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        if not crawler.settings.getbool("COOKIES_ENABLED"):
-            raise NotConfigured
-        return cls(crawler)
+        middleware = super().from_crawler(crawler)
+        middleware.jars = _Jars(policy_of(crawler).cookies)
+        return middleware
 
-    @cached_property
-    def _stock(self) -> Any:
-        from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
-
-        self._has_cookies = True
-        stock: Any = internals.with_cookie_storage(CookiesMiddleware, _store)
-        return stock.from_crawler(self._crawler)
-
-    def process_request(self, request: Request) -> None:
-        if not (self._has_cookies or request.cookies) or request.meta.get("dont_merge_cookies"):
+    def process_request(self, request: Request) -> None:  # type: ignore[override]
+        meta = request.meta
+        jar = self.jars[meta.get("cookiejar")]
+        if is_empty(jar) and not (request.cookies or self.debug or WIRE_STATE in meta):
             return
-        own = request.meta.setdefault(OWN_COOKIE, request.headers.get(b"Cookie"))
-        self._stock.process_request(request)
+        if meta.get("dont_merge_cookies"):
+            return
+        state, host = wire_state(request), host_of(request.url)
+        own = request.headers.get(b"Cookie")
+        if own and state.cookies and own == state.cookies.sent:  # a retry or a redirect
+            own = state.cookies.own if host == state.cookies.host else None
+        super().process_request(request)
+        sent = request.headers.get(b"Cookie")
         if own:
-            names = {pair.partition(b"=")[0].strip() for pair in own.split(b";")}
-            jar = (request.headers.get(b"Cookie") or b"").split(b"; ")
-            others = [pair for pair in jar if pair and pair.partition(b"=")[0] not in names]
-            request.headers[b"Cookie"] = b"; ".join([own, *others])
+            sent = request.headers[b"Cookie"] = _merged(own, sent or b"")
+        if sent != own or state.cookies:
+            meta[WIRE_STATE] = replace(state, cookies=MergedCookies(host, own, sent))
 
-    def process_response(self, request: Request, response: Response) -> Response:
+    def process_response(self, request: Request, response: Response) -> Response:  # type: ignore[override]
         if internals.header(response.headers, b"set-cookie"):
-            self._stock.process_response(request, response)
+            super().process_response(request, response)
         return response
 
 
-@cache
-def _suffix_list() -> Any:
-    from tldextract import TLDExtract
+class _Jars(defaultdict[Any, Any]):
+    """The jars by their ``cookiejar`` meta key. Removing the default one empties the client's."""
 
-    return TLDExtract(cache_dir=None, suffix_list_urls=(), include_psl_private_domains=True)
+    def __init__(self, default: CookieJar) -> None:
+        super().__init__(None, {None: ScrapyJar(default)})
+        self._default = default
+
+    def __missing__(self, key: Any) -> ScrapyJar:
+        if key is None:
+            self._default.clear()
+        jar = self[key] = ScrapyJar(self._default if key is None else CookieJar())
+        return jar
 
 
-def _store(cookies: Iterable[Cookie], *, jar: Any, request: Request) -> None:
-    """RFC 6265, section 5.3: a cookie for a public suffix holds only on that very host."""
-    host = urlparse_cached(request).hostname
-    for cookie in cookies:
-        domain = cookie.domain.lstrip(".")
-        if cookie.domain_specified and not _suffix_list()(domain).domain:
-            if domain != host:
-                continue
-            cookie.domain = domain
-        jar.set_cookie_if_ok(cookie, request)
+def _merged(own: bytes, from_jar: bytes) -> bytes:
+    """The user's cookies, and the jar's that have other names."""
+    names = {pair.partition(b"=")[0].strip() for pair in own.split(b";")}
+    pairs = from_jar.split(b"; ")
+    return b"; ".join([own, *(p for p in pairs if p and p.partition(b"=")[0] not in names)])

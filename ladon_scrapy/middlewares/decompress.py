@@ -4,22 +4,24 @@ The stock middleware passes half a gzip stream as a success, and cannot decode a
 """
 
 import asyncio
+import contextlib
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import brotli
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.exceptions import DecompressionError, NotConfigured
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
+from scrapy.exceptions import DecompressionError
 from scrapy.http import Response
 from zlib_ng import zlib_ng as zlib
 
 from ladon.base.files import atomic_write
 from ladon_scrapy.compat import internals
 from ladon_scrapy.http11.errors import Refused, too_large
-from ladon_scrapy.http11.exchange import response_class
+from ladon_scrapy.http11.exchange import response_class, warn_of_size
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -28,34 +30,36 @@ else:
 
 _STEP = 1024 * 1024
 _WORTH_A_THREAD = 256 * 1024
-_MOST_CODINGS = 3
+_MOST_CODINGS = 5  # as curl. Scrapy's default of 1 would refuse a page that a proxy gzipped again
 _DAMAGE: Any = (zlib.error, brotli.error, zstd.ZstdError, EOFError)
 
 
-class DecompressionMiddleware:
-    def __init__(self, crawler: Crawler) -> None:
-        self._maxsize = crawler.settings.getint("DOWNLOAD_MAXSIZE")
-        self._stats = crawler.stats
+class DecompressionMiddleware(HttpCompressionMiddleware):
+    def __init__(self, *, crawler: Crawler) -> None:
+        super().__init__(crawler=crawler)
+        settings, self._stats = crawler.settings, crawler.stats
+        self._maxsize = settings.getint("DOWNLOAD_MAXSIZE")
+        self._warnsize = settings.getint("DOWNLOAD_WARNSIZE")
+        self._most_codings = _MOST_CODINGS
+        if settings.getpriority("COMPRESSION_MAX_ENCODINGS"):
+            self._most_codings = settings.getint("COMPRESSION_MAX_ENCODINGS")
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        if not crawler.settings.getbool("COMPRESSION_ENABLED"):
-            raise NotConfigured
-        return cls(crawler)
-
-    def process_request(self, request: Request) -> None:
+    def process_request(self, request: Request) -> None:  # type: ignore[override]
         accepted = b"identity" if "body_file" in request.meta else b"gzip, deflate, br, zstd"
         internals.default_header(request.headers, b"Accept-Encoding", accepted)
 
-    def process_response(self, request: Request, response: Response) -> Any:
+    def process_response(self, request: Request, response: Response) -> Any:  # type: ignore[override]
         lines = internals.header(response.headers, b"content-encoding")
         if not lines or request.method == "HEAD":
             return response
         names = b",".join(lines).decode("latin-1")
         # Servers put "identity", "none" and charsets here. Those mean that nothing was done.
         codings = [name for part in names.split(",") if (name := part.strip().lower()) in _DECODERS]
-        if len(codings) > _MOST_CODINGS:
-            raise Refused(f"the body is compressed over {_MOST_CODINGS} times ({request.url})")
+        if len(codings) > self._most_codings:
+            raise Refused(
+                f"the body is compressed over {self._most_codings} times, which "
+                f"COMPRESSION_MAX_ENCODINGS does not allow ({request.url})"
+            )
         if not codings:
             return response
         limit = request.meta.get("download_maxsize", self._maxsize)
@@ -64,17 +68,24 @@ class DecompressionMiddleware:
         if path := getattr(response, "body_file", None):
             return asyncio.to_thread(_decode_file, Path(path), codings, limit, response)
         if len(response.body) < _WORTH_A_THREAD:
-            return self._with_body(response, _decode(response.body, codings, limit))
-        return self._decode_aside(response, codings, limit)
+            return self._with_body(request, response, _decode(response.body, codings, limit))
+        return self._decode_in_thread(request, response, codings, limit)
 
-    async def _decode_aside(self, response: Response, codings: list[str], limit: int) -> Response:
-        return self._with_body(
-            response, await asyncio.to_thread(_decode, response.body, codings, limit)
-        )
+    async def _decode_in_thread(
+        self, request: Request, response: Response, codings: list[str], limit: int
+    ) -> Response:
+        body = await asyncio.to_thread(_decode, response.body, codings, limit)
+        return self._with_body(request, response, body)
 
-    def _with_body(self, response: Response, body: bytes) -> Response:
+    def _with_body(self, request: Request, response: Response, body: bytes) -> Response:
+        warnsize = internals.get_warnsize(request.meta, self._warnsize)
+        if len(response.body) <= warnsize < len(body):  # or the handler has warned
+            warn_of_size(request.url, len(body), warnsize)
         self._stats.inc_value("httpcompression/response_bytes", len(body))
-        return response.replace(cls=response_class(response.headers, response.url, body), body=body)
+        # Not replace(), which would keep a text encoding that was guessed from compressed bytes.
+        parts = {name: getattr(response, name) for name in Response.attributes}
+        parts["body"] = body
+        return response_class(response.headers, response.url, body)(**parts)
 
 
 def _decode(body: bytes, codings: list[str], limit: int) -> bytes:
@@ -120,22 +131,59 @@ def _members(
                 yield piece
                 if decoder.eof:
                     break
-                chunk = getattr(decoder, "unconsumed_tail", b"")
+                chunk = b""
             chunk = decoder.unused_data if decoder.eof else b""
-    if decoder is None or not decoder.eof:
-        raise EOFError("it ends too early")
+    if decoder is not None and (
+        decoder.eof or (isinstance(decoder, _Inflater) and decoder.lacks_only_trailer())
+    ):
+        return
+    raise EOFError("it ends too early")
+
+
+class _Inflater:
+    """Inflates gzip, zlib or bare deflate data. Servers send each under the others' names."""
+
+    eof = False
+    unused_data = b""
+
+    def __init__(self, start: bytes, may_be_bare: bool) -> None:
+        self._is_gzip, self._size = start[0] == 0x1F, 0
+        self._is_bare = may_be_bare and not self._is_gzip and start[0] & 0x0F != 8
+        self._add_to_checksum = zlib.crc32 if self._is_gzip else zlib.adler32
+        self._checksum = self._add_to_checksum(b"")
+        self._zlib: Any = zlib.decompressobj(
+            -zlib.MAX_WBITS if self._is_bare else 32 + zlib.MAX_WBITS
+        )
+
+    def decompress(self, data: bytes, most: int) -> bytes:
+        piece: bytes = self._zlib.decompress(self._zlib.unconsumed_tail + data, most)
+        self.eof, self.unused_data = self._zlib.eof, self._zlib.unused_data
+        self._size += len(piece)
+        self._checksum = self._add_to_checksum(piece, self._checksum)
+        return piece
+
+    def lacks_only_trailer(self) -> bool:
+        """Whether the rest of the right trailer would end the stream, with no more data."""
+        if self._is_bare:
+            return False
+        trailer = self._checksum.to_bytes(4, "big")
+        if self._is_gzip:
+            trailer = trailer[::-1] + (self._size % 2**32).to_bytes(4, "little")
+        for received in range(len(trailer)):
+            trial = self._zlib.copy()
+            with contextlib.suppress(*_DAMAGE):
+                if not trial.decompress(trailer[received:]) and trial.eof:
+                    return True
+        return False
 
 
 def _gzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    return _members(chunks, lambda _: zlib.decompressobj(16 + zlib.MAX_WBITS), b"\x1f")
+    return _members(chunks, lambda start: _Inflater(start, may_be_bare=False), b"\x1f")
 
 
 def _deflate(chunks: Iterable[bytes]) -> Iterator[bytes]:
     # RFC 9110, section 8.4.1.2: some servers leave out the zlib wrapper.
-    def start(head: bytes) -> Any:
-        return zlib.decompressobj(zlib.MAX_WBITS if head[0] & 0x0F == 8 else -zlib.MAX_WBITS)
-
-    return _members(chunks, start, b"")
+    return _members(chunks, lambda start: _Inflater(start, may_be_bare=True), b"\x1f")
 
 
 def _zstd(chunks: Iterable[bytes]) -> Iterator[bytes]:

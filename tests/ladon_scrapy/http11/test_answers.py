@@ -100,14 +100,6 @@ def test_a_post_is_sent_once(way, site, route, error):
     assert isinstance(result.error, error) and len(site.to("/order")) == 1
 
 
-def test_a_reset_get_on_a_kept_connection_is_not_resent_unasked(way, site):
-    site.routes["/b"] = reset
-    assert isinstance(
-        way(lambda s: s.get(site / "a") and s.get(site / "b")).error, TransientNetworkError
-    )
-    assert site.paths == ["/a", "/b"] and len(site.connections) == 1
-
-
 def test_the_same_url_twice_and_a_redirect_to_itself_with_a_cookie(way, site):
     site.default = in_turn(redirect("/a", **{"Set-Cookie": "seen=1"}), reply("in"))
     assert way(lambda s: [s.get(site / "a").value for _ in range(2)]) == [b"in", b"in"]
