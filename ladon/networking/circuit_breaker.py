@@ -33,7 +33,7 @@ class CircuitBreaker:
     def conclude(self, call: object, failed: bool | None) -> None:
         """Count a whole call. ``None`` is for one that says nothing about the host."""
         if self.state is not CircuitState.CLOSED and call is not self._probe:
-            return  # it set out before the circuit opened
+            return  # it was admitted before the circuit opened
         self._probe = None
         if failed is False:
             self.state, self._failures = CircuitState.CLOSED, 0

@@ -5,6 +5,7 @@ for one slow host against ``CONCURRENT_REQUESTS``, so that they starve the other
 """
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from time import monotonic
@@ -18,20 +19,24 @@ from scrapy.http import Response
 from twisted.internet.defer import Deferred
 
 from ladon.networking.urls import host_of, without_port
-from ladon_scrapy.compat import internals
+from ladon_scrapy.compat import internals, slots
 from ladon_scrapy.compat.chain import Chain
+from ladon_scrapy.downloader.controller import HostController
+from ladon_scrapy.downloader.health import HostHealth
 from ladon_scrapy.downloader.pacing import Pacer, SharedPacer, Slot
 from ladon_scrapy.downloader.pending import CALL, WIRE_URL, policy_of
+from ladon_scrapy.downloader.probes import PROBE, ROBOTS_REQUEST, ProbeAnswered
 from ladon_scrapy.http11.exchange import SEND_NOTIFIER
 from ladon_scrapy.http11.handler import HttpHandler
 
+logger = logging.getLogger(__name__)
+
 _MOST_WAITING = 4096  # beyond this, requests stay in the scheduler
 _FEW_HOSTS = 1024
-_OUR_SLOT = "ladon_slot"
 
 
 class SendNotifier:
-    """Lets a handler say when a request is on the wire, which may be long after its turn came."""
+    """Lets a handler say when a request is on the wire, which may be long after its permit."""
 
     def __init__(self, announce: Callable[[], None]) -> None:
         self.announce = announce
@@ -48,16 +53,30 @@ class PacedDownloader(Downloader):
         super().__init__(crawler)
         self.hosts = cast(dict[str, Slot], self.slots)
         self.robots_delays: dict[str, float] = {}
-        self.cluster: SharedPacer | None = None
+        self.controller = HostController(crawler, self._slot_of)
         self._chain = Chain(self.middleware.middlewares, crawler)
         self.pacer = Pacer(self.total_concurrency)
         self._crawl_delays = policy_of(crawler).crawl_delays
-        self._min_intervals: dict[str, float] = {}
         self._fetches: dict[Deferred[Response | Request], asyncio.Task[None]] = {}
         self._sweep_at = _FEW_HOSTS
         self._stopped = False
         self.cut_others_short = False
         """Whether a stop has dropped another component's download, such as a media pipeline's."""
+        if self.ip_concurrency:
+            logger.warning(
+                "CONCURRENT_REQUESTS_PER_IP limits each host name; Ladon does not group hosts by "
+                "address. Give them one download_slot to make them share a limit."
+            )
+        if self.settings.getpriority("RESPONSE_ROUGH_SIZE"):
+            logger.warning("RESPONSE_ROUGH_SIZE has no effect: Ladon limits calls, not their bytes")
+
+    @property
+    def cluster(self) -> SharedPacer | None:
+        return self.controller.cluster
+
+    @cluster.setter
+    def cluster(self, permits: SharedPacer | None) -> None:
+        self.controller.cluster = permits
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
@@ -65,7 +84,7 @@ class PacedDownloader(Downloader):
         return asyncio.get_running_loop()
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Any:
-        done: Deferred[Response | Request] = Deferred()
+        done: Deferred[Response | Request] = Deferred(self._cancel)
         self.active.add(request)
         self._fetches[done] = self._loop.create_task(self._fetch(request, done))
         return done
@@ -75,7 +94,7 @@ class PacedDownloader(Downloader):
 
     async def stop(self) -> int:
         self._stopped = True
-        ours = (CALL, "is_robotstxt_request")
+        ours = (CALL, PROBE, ROBOTS_REQUEST)
         self.cut_others_short |= any(r.meta.keys().isdisjoint(ours) for r in self.active)
         fetches = dict(self._fetches)
         for task in fetches.values():
@@ -87,34 +106,42 @@ class PacedDownloader(Downloader):
         return len(fetches)
 
     def get_slot_key(self, request: Request) -> str:
-        meta = request.meta
-        chosen: str | None = meta.get("download_slot")
-        return host_of(request.url) if chosen in (None, meta.get(_OUR_SLOT)) else str(chosen)
+        chosen = slots.chosen_slot(request.meta)
+        return host_of(request.url) if chosen is None else chosen
 
-    def host(self, key: str) -> Slot:
-        if (host := self.hosts.get(key)) is None:
+    def slot(self, key: str) -> Slot:
+        if (slot := self.hosts.get(key)) is None:
             if len(self.hosts) >= self._sweep_at:
                 self._forget_idle_hosts()
             own = self.per_slot_settings
             chosen = own.get(key) or own.get(without_port(key)) or {}
-            min_interval = self._min_intervals[key] = max(
+            min_interval = max(
                 float(chosen.get("delay", self.settings.getfloat("DOWNLOAD_DELAY"))),
                 policy_of(self.crawler).config.min_request_interval_seconds,
             )
-            host = self.hosts[key] = Slot(
-                int(chosen.get("concurrency", self.domain_concurrency)),
+            slot = self.hosts[key] = Slot(
+                key,
+                int(chosen.get("concurrency", self.ip_concurrency or self.domain_concurrency)),
                 float(chosen.get("delay", internals.start_delay(self))),
                 min_interval,
-                float(chosen.get("jitter", self.settings.getfloat("DOWNLOAD_DELAY_JITTER"))),
+                slots.jitter(self, chosen),
             )
-        return host
+        return slot
+
+    def _slot_of(self, request: Request) -> Slot:
+        return self.slot(self.get_slot_key(request))
 
     def _forget_idle_hosts(self) -> None:
-        now = monotonic()
-        for key, host in list(self.hosts.items()):
-            if not host.active and host.due() + 60 < now:
-                del self.hosts[key], self._min_intervals[key]
+        long_ago = monotonic() - 60
+        for key, slot in list(self.hosts.items()):
+            if not slot.active and slot.due() < long_ago:
+                del self.hosts[key]
+        self.controller.forget_hosts_idle_since(long_ago)
         self._sweep_at = max(_FEW_HOSTS, 2 * len(self.hosts))
+
+    def _cancel(self, done: "Deferred[Response | Request]") -> None:
+        if (task := self._fetches.get(done)) is not None:
+            self._loop.call_soon(task.cancel)  # after its first step, so that it cleans up
 
     async def _fetch(self, request: Request, done: "Deferred[Response | Request]") -> None:
         pending = request.meta.get(CALL)
@@ -139,44 +166,73 @@ class PacedDownloader(Downloader):
                 # A middleware may have built it anew, without the meta that ties it to its call.
                 outcome.meta.setdefault(CALL, pending)
                 outcome.errback = outcome.errback or request.errback
+        if done.called:  # whoever waited for it has cancelled
+            return
         if isinstance(outcome, Exception):
             done.errback(outcome)
         else:
             done.callback(outcome)
 
     async def _transfer(self, request: Request) -> Response:
-        meta = request.meta
+        meta, host = request.meta, host_of(request.url)
         if internals.is_delayed(meta):
             await internals.wait_out_delay(self, request)
-        key = self.get_slot_key(request)
-        if meta.get("download_slot") in (None, meta.get(_OUR_SLOT)):
-            meta["download_slot"] = meta[_OUR_SLOT] = key
-        host, pacer = self.host(key), self.pacer
+        if "download_slot" not in meta or (key := slots.chosen_slot(meta)) is None:
+            key = meta["download_slot"] = meta[slots.ASSIGNED_SLOT] = host
+        slot, controller = self.slot(key), self.controller
+        health, cluster = controller.health(host), controller.cluster
         if self._crawl_delays or self.robots_delays:
-            host.min_interval = max(
-                self._min_intervals[key], self._crawl_delay(host_of(request.url))
-            )
-        host.active.add(request)
+            slot.min_interval = max(slot.configured_interval, self._crawl_delay(host))
+        slot.active.add(request)
         internals.tell(self.crawler, signals.request_reached_downloader, request)
         try:
-            if not pacer.try_acquire(host, request):
-                await pacer.acquire(host, request)
-            if self.cluster is not None:
-                await self.cluster.acquire(key, host, request)
-            if host.min_interval or self.cluster is not None:
-                meta[SEND_NOTIFIER] = SendNotifier(lambda: self._departed(host, request))
+            in_doubt = health is not None and health.is_in_doubt
+            if in_doubt or cluster is not None or not self.pacer.try_acquire(slot, request):
+                await self._wait_for_permit(slot, health, request)
+            if slot.min_interval or cluster is not None:
+                meta[SEND_NOTIFIER] = SendNotifier(lambda: self._sent(slot, request))
             if (pending := meta.get(CALL)) is not None:
                 pending.attempts = pending.retries + 1
+            sent = monotonic()
             response = await (self._download_secretly if WIRE_URL in meta else self._send)(request)
+            controller.observe(slot, health, request, response, sent)
+            if PROBE in meta:
+                raise ProbeAnswered(response.status)
             internals.tell(self.crawler, signals.response_downloaded, request, response=response)
+            if (status := response.status) != 200:
+                if status < 300 or status == 304:
+                    slots.throttle_as_200(self.crawler, slot, request)
+                elif ROBOTS_REQUEST in meta:  # it holds no rules, so it need not be decodable
+                    response.headers.pop(b"Content-Encoding", None)
             return response
         finally:
             meta.pop(SEND_NOTIFIER, None)
-            host.active.discard(request)
-            pacer.leave(host, request)
-            if self.cluster is not None:
-                self.cluster.leave(host, request)
+            slot.active.discard(request)
+            self._release(slot, request)
             internals.tell(self.crawler, signals.request_left_downloader, request)
+
+    async def _wait_for_permit(
+        self, slot: Slot, health: HostHealth | None, request: Request
+    ) -> None:
+        """A request whose host goes down while it is queued gives its permit back."""
+        is_probe = PROBE in request.meta
+        if is_probe or ROBOTS_REQUEST in request.meta:
+            health = None
+        while True:
+            if health is not None and health.is_in_doubt and await health.admit(request):
+                health = None  # a trial of a host that was given up on
+            if not self.pacer.try_acquire(slot, request):
+                await self.pacer.acquire(slot, request, urgent=is_probe)
+            if self.cluster is not None:
+                await self.cluster.acquire(slot, request)
+            if health is None or not health.is_in_doubt:
+                return
+            self._release(slot, request)
+
+    def _release(self, slot: Slot, request: Request) -> None:
+        self.pacer.release(slot, request)
+        if (cluster := self.controller.cluster) is not None:
+            cluster.release(request)
 
     def _send(self, request: Request) -> Awaitable[Response]:
         """Scrapy's dispatch parses the URL. For our own handler, in the plain case, it need not."""
@@ -189,10 +245,10 @@ class PacedDownloader(Downloader):
             return handler.download_request(request)
         return self.handlers.download_request_async(request)
 
-    def _departed(self, host: Slot, request: Request) -> None:
-        self.pacer.departed(host, request)
+    def _sent(self, slot: Slot, request: Request) -> None:
+        self.pacer.sent(slot, request)
         if self.cluster is not None:
-            self.cluster.departed(request)
+            self.cluster.sent(request)
 
     def _crawl_delay(self, host: str) -> float:
         delays = self._crawl_delays

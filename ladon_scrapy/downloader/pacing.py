@@ -7,54 +7,67 @@ from functools import cached_property
 from time import monotonic
 from typing import Protocol
 
-# The throttle's delay is an average. Timers are no finer than this, so a turn that came late
-# may be made up for within it. The min_interval is never made up for.
+from ladon_scrapy.downloader.rate_limit import RateLimit
+
+# The throttle's delay is an average. Timers are no finer than this, so a permit that came late
+# may be made up for within it. The minimum interval is never made up for.
 _TIMER_SLACK = 0.004
+_LONGEST_COUNTED_GAP = 0.25
 
 
 class Slot:
     """One download slot. AutoThrottle and others know it by the attributes of Scrapy's ``Slot``."""
 
     def __init__(
-        self, concurrency: int, delay: float, min_interval: float, jitter: float = 0.0
+        self, key: str, concurrency: int, delay: float, min_interval: float, jitter: float = 0.0
     ) -> None:
+        self.key = key
         self.concurrency = concurrency
         self.delay = delay
         self.jitter = jitter
-        self.min_interval = min_interval
+        self.min_interval = self.configured_interval = min_interval
         """The least time between two requests, as the server sees them."""
+        self.rate_limit = RateLimit()
+        self.recent_gap = 0.0
+        """A moving average of the time between permits."""
         self.active: set[object] = set()
         self.transferring: set[object] = set()
         self.queue: deque[tuple[object, asyncio.Future[None]]] = deque()
         self.lastseen = float("-inf")
         self.paused_until = 0.0
-        self.probing = False
-        """While the host seems to be down, one request goes out at a time."""
-        self.departing: object = None
-        """Under a min_interval, the request that has its turn but is not on the wire yet."""
+        self.unsent: object = None
+        """Under a minimum interval, the request that has a permit but is not on the wire yet."""
         self.timer: asyncio.Handle | None = None
-        self._turn = float("-inf")
-        self._stretch = 1.0
+        self._scheduled_at = float("-inf")
+        self._delay_factor = self._interval_factor = 1.0
 
     def pause(self, seconds: float) -> None:
         self.paused_until = max(self.paused_until, monotonic() + seconds)
 
     def has_room(self) -> bool:
-        limit = 1 if self.probing else self.concurrency
-        return len(self.transferring) < limit and self.departing is None
+        return len(self.transferring) < self.concurrency and self.unsent is None
 
     def due(self) -> float:
-        throttled = self._turn + self.delay * self._stretch
-        return max(self.paused_until, self.lastseen + self.min_interval, throttled)
+        return max(
+            self.paused_until,
+            self.lastseen + self.min_interval * self._interval_factor,
+            self.lastseen + self.rate_limit.interval,
+            self._scheduled_at + self.delay * self._delay_factor,
+        )
 
     def begin(self, request: object, now: float) -> None:
         self.transferring.add(request)
-        self._turn = max(self._turn + self.delay * self._stretch, now - _TIMER_SLACK)
+        scheduled = self._scheduled_at + self.delay * self._delay_factor
+        self._scheduled_at = scheduled if scheduled > now - _TIMER_SLACK else now - _TIMER_SLACK
+        if (gap := now - self.lastseen) < _LONGEST_COUNTED_GAP:
+            self.recent_gap += (gap - self.recent_gap) / 4
         self.lastseen = now
         if self.min_interval:
-            self.departing = request
+            self.unsent = request
         if self.jitter:
-            self._stretch = 1 + random.uniform(-self.jitter, self.jitter)
+            # The throttle's delay varies both ways, and the minimum interval only upward.
+            variation = random.uniform(-self.jitter, self.jitter)
+            self._delay_factor, self._interval_factor = max(0.0, 1 + variation), 1 + abs(variation)
 
     def close(self) -> None:
         if self.timer is not None:
@@ -63,7 +76,7 @@ class Slot:
 
 
 class Pacer:
-    """Gives turns, first come first served per host. Only transfers count toward ``total``."""
+    """Grants permits, first come first served per slot. Only transfers count toward ``total``."""
 
     def __init__(self, total: int) -> None:
         self._free = total or float("inf")
@@ -73,76 +86,85 @@ class Pacer:
     def _loop(self) -> asyncio.AbstractEventLoop:
         return asyncio.get_running_loop()
 
-    def try_acquire(self, host: Slot, request: object) -> bool:
-        """Take a turn if it needs no waiting."""
-        if host.queue or self._starved or not self._free or not host.has_room():
+    def try_acquire(self, slot: Slot, request: object) -> bool:
+        """Take a permit if it needs no waiting."""
+        if slot.queue or self._starved or not self._free or not slot.has_room():
             return False
-        if (now := monotonic()) < host.due():
+        if (now := monotonic()) < slot.due():
             return False
         self._free -= 1
-        host.begin(request, now)
+        slot.begin(request, now)
         return True
 
-    async def acquire(self, host: Slot, request: object) -> None:
-        """Wait for a turn. Whether or not this returns, ``leave`` must follow."""
+    async def acquire(self, slot: Slot, request: object, urgent: bool = False) -> None:
+        """Wait for a permit. Whether or not this returns, ``release`` must follow."""
         granted = self._loop.create_future()
-        host.queue.append((request, granted))
-        self._wake(host)
+        (slot.queue.appendleft if urgent else slot.queue.append)((request, granted))
+        self._wake(slot)
         await granted
 
-    def departed(self, host: Slot, request: object) -> None:
-        """The request is on the wire, or never will be. The min_interval counts from now."""
-        if host.departing == request:
-            host.departing, host.lastseen = None, monotonic()
-            self._wake(host)
+    def sent(self, slot: Slot, request: object) -> None:
+        """The request is on the wire, or never will be. The minimum interval counts from now."""
+        if slot.unsent == request:
+            slot.unsent, slot.lastseen = None, monotonic()
+            self._wake(slot)
 
-    def leave(self, host: Slot, request: object) -> None:
-        if request in host.transferring:
-            host.transferring.remove(request)
+    def release(self, slot: Slot, request: object) -> None:
+        if request in slot.transferring:
+            slot.transferring.remove(request)
             self._free += 1
-            self.departed(host, request)
+            self.sent(slot, request)
             if self._starved:
-                self._loop.call_soon(self._feed_starved)
-            self._wake(host)
+                self._loop.call_soon(self._serve_starved)
+            self._wake(slot)
 
-    def _wake(self, host: Slot) -> None:
-        # Not at once: the response that freed this turn may yet pause the host.
-        if host.queue and host.timer is None:
-            host.timer = self._loop.call_soon(self._dispatch, host)
+    def _wake(self, slot: Slot) -> None:
+        # Not at once: a middleware may yet change the slot, given the response that ended.
+        if slot.queue and slot.timer is None:
+            slot.timer = self._loop.call_soon(self._dispatch, slot)
 
-    def _feed_starved(self) -> None:
+    def _serve_starved(self) -> None:
         while self._starved and self._free:
-            host = next(iter(self._starved))
-            del self._starved[host]
-            self._dispatch(host, first_in_line=True)
+            slot = next(iter(self._starved))
+            del self._starved[slot]
+            self._dispatch(slot, first_in_line=True)
 
-    def _dispatch(self, host: Slot, first_in_line: bool = False) -> None:
-        host.close()
-        while host.queue and host.has_room():
-            request, granted = host.queue[0]
+    def _dispatch(self, slot: Slot, first_in_line: bool = False) -> None:
+        slot.close()
+        while slot.queue and slot.has_room():
+            request, granted = slot.queue[0]
             if not granted.cancelled():
-                if (wait := host.due() - (now := monotonic())) > 0:
+                if (wait := slot.due() - (now := monotonic())) > 0:
                     # The wait is cut into pieces, since the throttle may shorten it meanwhile.
                     wait = min(max(wait, 0.001), 0.05 if wait < 2 else 1)
-                    host.timer = self._loop.call_later(wait, self._dispatch, host)
+                    slot.timer = self._loop.call_later(wait, self._dispatch, slot)
                     return
                 if not self._free or (self._starved and not first_in_line):
-                    self._starved[host] = None
+                    self._starved[slot] = None
                     if self._free:
-                        self._loop.call_soon(self._feed_starved)
+                        self._loop.call_soon(self._serve_starved)
                     return
                 first_in_line = False
                 self._free -= 1
-                host.begin(request, now)
+                slot.begin(request, now)
                 granted.set_result(None)
-            host.queue.popleft()
+            slot.queue.popleft()
 
 
 class SharedPacer(Protocol):
-    """Permits that several processes draw on, after their own pacers have granted one."""
+    """Permits that several processes draw on, after their own pacers have granted one.
 
-    async def acquire(self, key: str, host: Slot, request: object) -> None: ...
+    It keeps the slots' rate limits, since only it sees the rate of all processes together.
+    """
 
-    def departed(self, request: object) -> None: ...
+    async def acquire(self, slot: Slot, request: object) -> None: ...
 
-    def leave(self, host: Slot, request: object) -> None: ...
+    def sent(self, request: object) -> None: ...
+
+    def answered(self, request: object, refused: bool) -> None: ...
+
+    def release(self, request: object) -> None: ...
+
+    def pause(self, slot: Slot, seconds: float) -> None: ...
+
+    def reset_rate_limit(self, slot: Slot) -> None: ...

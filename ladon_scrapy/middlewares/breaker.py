@@ -1,5 +1,6 @@
 """The per-host circuit breaker, which counts whole calls."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 from scrapy import Request
@@ -17,9 +18,8 @@ from ladon.networking.policy import Policy
 from ladon.networking.types import Result
 from ladon.networking.urls import host_of
 from ladon_scrapy.downloader.pending import CALL, policy_of
+from ladon_scrapy.downloader.probes import PROBE
 from ladon_scrapy.http11.errors import Refused
-
-_ADMITTED = "ladon_admitted"
 
 
 class BreakerMiddleware:
@@ -37,19 +37,31 @@ class BreakerMiddleware:
 
     def process_request(self, request: Request) -> None:
         pending, host = request.meta.get(CALL), host_of(request.url)
-        admitted = request.meta.get(_ADMITTED)
-        if pending is None or (admitted and admitted[0] == host):
+        if pending is None or PROBE in request.meta:
             return
-        if admitted:  # redirected: the first host has done its part
-            self._breakers[admitted[0]].conclude(pending, failed=False)
-            pending.watchers.remove(admitted[1])
         if host not in self._breakers:
             self._breakers[host] = CircuitBreaker(self._threshold, self._recovery)
         breaker = self._breakers[host]
+        if admission := next((w for w in pending.watchers if isinstance(w, _Admission)), None):
+            if admission.breaker is breaker:
+                return
+            # Redirected: the first host has answered.
+            admission.breaker.conclude(pending, failed=False)
+            pending.watchers.remove(admission)
         if not breaker.admit(pending):
             raise Refused(CircuitOpenError(host))
-        pending.watchers.append(lambda result: breaker.conclude(pending, _failed(result)))
-        request.meta[_ADMITTED] = (host, pending.watchers[-1])
+        pending.watchers.append(_Admission(breaker, pending))
+
+
+@dataclass
+class _Admission:
+    """Reports a call's result to the breaker that admitted it."""
+
+    breaker: CircuitBreaker
+    call: object
+
+    def __call__(self, result: Result[Any] | None) -> None:
+        self.breaker.conclude(self.call, _failed(result))
 
 
 def _failed(result: Result[Any] | None) -> bool | None:

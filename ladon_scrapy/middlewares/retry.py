@@ -1,117 +1,140 @@
-"""Retries of GET and HEAD, with backoff, ``Retry-After`` and patience for outages."""
+"""Scrapy's retries, with backoff, for the calls that may be repeated."""
 
 import logging
 import random
+from collections.abc import Awaitable
+from dataclasses import replace
+from time import monotonic
 from typing import Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.downloadermiddlewares.retry import get_retry_request
-from scrapy.exceptions import DownloadConnectionRefusedError
+from scrapy.downloadermiddlewares.retry import RetryMiddleware, get_retry_request
+from scrapy.exceptions import CannotResolveHostError, DownloadConnectionRefusedError
 from scrapy.http import Response
-from scrapy.utils.misc import load_object
+from scrapy.utils.response import response_status_message
 
-from ladon.networking.errors import CircuitOpenError
 from ladon.networking.urls import host_of
+from ladon_scrapy.downloader.attempts import ATTEMPTS, Attempts, may_retry
+from ladon_scrapy.downloader.health import HostHealth
 from ladon_scrapy.downloader.paced import paced
-from ladon_scrapy.downloader.pacing import Slot
 from ladon_scrapy.downloader.pending import CALL, policy_of
-from ladon_scrapy.downloader.results import NETWORK_ERRORS, retried_statuses, retry_after
+from ladon_scrapy.downloader.probes import PROBE, ROBOTS_REQUEST
+from ladon_scrapy.downloader.rate_limit import REFUSALS
+from ladon_scrapy.downloader.results import retry_after
 from ladon_scrapy.http11.errors import Refused
-from ladon_scrapy.middlewares.outage import Outage
 
-_FORGIVEN = "ladon_forgiven_attempts"
+_NEVER_SENT = (CannotResolveHostError, DownloadConnectionRefusedError)
+# Limits on what one call is forgiven, since its own page may be what brings the host down.
+_MOST_OUTAGES, _MOST_REFUSALS = 3, 6
 
 
-class BackoffRetryMiddleware:
-    def __init__(self, crawler: Crawler) -> None:
-        settings = crawler.settings
-        self._crawler = crawler
-        self._config = policy_of(crawler).config
-        self._retries = settings.getint("RETRY_TIMES") if settings.getbool("RETRY_ENABLED") else 0
-        self._statuses = retried_statuses(settings)
-        self._errors: tuple[type[BaseException], ...] = NETWORK_ERRORS
-        if settings.getpriority("RETRY_EXCEPTIONS"):
-            self._errors = tuple(map(load_object, settings.getlist("RETRY_EXCEPTIONS")))
-        self._patience = settings.getfloat("LADON_OUTAGE_PATIENCE")
-        self._outages: dict[str, Outage] = {}
-        self._answered: set[str | None] = set()
+class BackoffRetryMiddleware(RetryMiddleware):
+    """Failures that the host controller puts down to the host cost a call none of its retries."""
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
+        middleware = super().from_crawler(crawler)
+        if not crawler.settings.getpriority("RETRY_GIVE_UP_LOG_LEVEL"):
+            middleware.give_up_log_level = logging.DEBUG  # the adapter gets the error, and decides
+        return middleware
 
-    def process_request(self, request: Request) -> None:
-        if self._outages:
-            key = paced(self._crawler).get_slot_key(request)
-            if key in self._outages and self._outages[key].refuses():
-                why = f"it has been down for over {self._patience:g} s"
-                raise Refused(CircuitOpenError(host_of(request.url), why))
-
-    def process_response(self, request: Request, response: Response) -> Request | Response:
-        status, meta = response.status, request.meta
-        if status in self._statuses or status in (429, 503):
-            if asked := retry_after(response):
-                self._host(request).pause(min(asked, self._config.max_retry_after_seconds))
-            if status in self._statuses:
-                return self._again(request, status, paused=bool(asked)) or response
-        elif self._patience and "is_robotstxt_request" not in meta:
-            self._answered.add(key := meta.get("download_slot"))
-            if key in self._outages:
-                self._outages.pop(key).end()
+    def process_response(  # type: ignore[override]
+        self, request: Request, response: Response
+    ) -> Response | Awaitable[Request | Response]:
+        if response.status in self.retry_http_codes:
+            return self._retry_or_return(request, response)
         return response
 
-    def process_exception(self, request: Request, exception: Exception) -> Request | None:
-        return self._again(request, exception) if isinstance(exception, self._errors) else None
+    async def process_exception(self, request: Request, exception: Exception) -> Request | None:  # type: ignore[override]
+        if isinstance(exception, self.exceptions_to_retry) and not isinstance(exception, Refused):
+            return await self._next_attempt(request, exception)
+        return None
 
-    def _host(self, request: Request) -> Slot:
-        downloader = paced(self._crawler)
-        return downloader.host(downloader.get_slot_key(request))
+    async def _retry_or_return(self, request: Request, response: Response) -> Request | Response:
+        return await self._next_attempt(request, response) or response
 
-    def _again(
-        self, request: Request, why: Exception | int, paused: bool = False
+    async def _next_attempt(
+        self, request: Request, failure: Response | Exception
     ) -> Request | None:
         meta = request.meta
-        outage = self._note_failure(request, why)
-        if request.method not in ("GET", "HEAD") or meta.get("dont_retry"):
+        if PROBE in meta:
             return None
-        allowed = meta.get("max_retry_times", self._retries)
-        if outage is not None and outage.is_waited_for:
-            meta[_FORGIVEN], paused = meta.get(_FORGIVEN, 0) + 1, True
-        elif outage is not None and outage.is_down:
+        controller = paced(self.crawler).controller
+        # The robots.txt middleware does its own waiting, on behalf of the calls that need the file.
+        health = None if ROBOTS_REQUEST in meta else controller.health(host_of(request.url))
+        if (allowed := meta.get("max_retry_times")) is None:
+            allowed = self.max_retry_times
+        repeatable = may_retry(request) or (health is not None and _never_sent(request, failure))
+        if health is not None and not (repeatable and allowed):
+            health.doubt()
+            health = None
+        if not repeatable:
             return None
-        assert self._crawler.spider is not None
-        again = get_retry_request(
-            request,
-            spider=self._crawler.spider,
-            reason=why if isinstance(why, Exception) else str(why),
-            max_retry_times=allowed + meta.get(_FORGIVEN, 0),
-            give_up_log_level=logging.DEBUG,  # the adapter hears of it, and decides
-        )
-        if again is not None:
-            if pending := meta.get(CALL):
-                pending.retries += 1
-            if not paused:
-                again.meta["delay"] = self._backoff(
-                    meta.get("retry_times", 0) - meta.get(_FORGIVEN, 0)
-                )
+        cause = failure.status if isinstance(failure, Response) else type(failure)
+        attempts = replace(meta.get(ATTEMPTS) or Attempts(monotonic()), cause=cause)
+        if health is not None:
+            attempts = await _forgive(request, attempts, health, allowed)
+        again = self._copy_for_retry(request, failure, allowed + attempts.forgiven)
+        if again is None:
+            if health is not None:
+                controller.page_is_broken(request, health, cause)
+            return None
+        again.meta[ATTEMPTS] = replace(attempts, failed_at=monotonic())
+        if pending := meta.get(CALL):
+            pending.retries += 1
+        paused = isinstance(failure, Response) and retry_after(failure)
+        if not (paused or (health is not None and health.retries_are_futile(cause))):
+            counted = again.meta["retry_times"] - attempts.forgiven
+            again.meta["delay"] = self._backoff(
+                counted + attempts.outages + attempts.refusals // 2 - 1
+            )
         return again
 
-    def _note_failure(self, request: Request, why: Exception | int) -> Outage | None:
-        if not self._patience or "is_robotstxt_request" in request.meta:
-            return None
-        key = paced(self._crawler).get_slot_key(request)
-        if key not in self._outages:
-            self._outages[key] = Outage(key, self._host(request), self._patience)
-        self._outages[key].failed(
-            first_attempt="retry_times" not in request.meta,
-            conclusive=isinstance(why, DownloadConnectionRefusedError) and key in self._answered,
-            answered_500=why == 500,
+    def _copy_for_retry(
+        self, request: Request, failure: Response | Exception, limit: int
+    ) -> Request | None:
+        assert self.crawler.spider is not None
+        meta = request.meta
+        reason = (
+            response_status_message(failure.status) if isinstance(failure, Response) else failure
         )
-        return self._outages[key]
+        return get_retry_request(
+            request,
+            spider=self.crawler.spider,
+            reason=reason,
+            max_retry_times=limit,
+            priority_adjust=meta.get("priority_adjust", self.priority_adjust),
+            give_up_log_level=meta.get("give_up_log_level", self.give_up_log_level),
+        )
 
-    def _backoff(self, retries_so_far: int) -> float:
-        config = self._config
-        longest: float = config.backoff_base_seconds * 2 ** min(retries_so_far, 30)
+    def _backoff(self, doublings: int) -> float:
+        config = policy_of(self.crawler).config
+        longest: float = config.backoff_base_seconds * 2 ** min(max(doublings, 0), 30)
         longest = min(longest, config.max_retry_after_seconds)
         return random.uniform(0, longest) if config.backoff_jitter else longest
+
+
+async def _forgive(
+    request: Request, attempts: Attempts, health: HostHealth, allowed: int
+) -> Attempts:
+    """Decide whether this failure was the host's, which may take waiting for it to come back."""
+    failures = request.meta.get("retry_times", 0) + 1
+    rate_limited = (
+        attempts.cause in REFUSALS and health.is_limiting and attempts.refusals < _MOST_REFUSALS
+    )
+    if health.is_down or (failures - attempts.forgiven == allowed and not rate_limited):
+        health.trial_failed()
+        await health.wait_until_up(request, monotonic())
+    if health.recovered_at > attempts.failed_at and attempts.outages < _MOST_OUTAGES:
+        return replace(attempts, forgiven=failures, outages=attempts.outages + 1)
+    if rate_limited:
+        return replace(attempts, forgiven=attempts.forgiven + 1, refusals=attempts.refusals + 1)
+    return attempts
+
+
+def _never_sent(request: Request, failure: Response | Exception) -> bool:
+    """Whether a POST found no connection, so that sending it now would be the first time."""
+    if (pending := request.meta.get(CALL)) is None or pending.call.may_retry:
+        return False
+    return isinstance(failure, _NEVER_SENT) and not (pending.call.meta or {}).get("dont_retry")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -10,35 +11,40 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 from scrapy.http import Response
-from scrapy.http.request import NO_CALLBACK
 from scrapy.robotstxt import RobotParser
 from scrapy.utils.misc import build_from_crawler, load_object
+from w3lib.encoding import http_content_type_encoding
+from w3lib.url import safe_url_string
 
-from ladon.networking.errors import RobotsBlockedError
+from ladon.networking.errors import HostDownError, HttpClientError, RobotsBlockedError
 from ladon.networking.urls import host_of
 from ladon_scrapy.compat import internals
 from ladon_scrapy.downloader.paced import paced
-from ladon_scrapy.downloader.pending import FOREIGN, policy_of
+from ladon_scrapy.downloader.pending import policy_of
+from ladon_scrapy.downloader.probes import PROBE, origin_of, robots_request
 from ladon_scrapy.downloader.results import NETWORK_ERRORS, client_error
+from ladon_scrapy.downloader.urls import wire_form
 from ladon_scrapy.http11.errors import Refused
-from ladon_scrapy.middlewares.outage import EVIDENCE
+from ladon_scrapy.middlewares.robots_rules import RobotsRules
 
 _KEEP_SECONDS = 24 * 3600  # section 2.4
-_PARSED_BYTES = 512 * 1024  # section 2.5
+_MOST_REDIRECTS = 10  # section 2.3.1.2 asks for at least five
+_MOST_READS = 3  # for one request
 
 
 @dataclass
 class _Site:
     """What is known of one scheme, host and port."""
 
-    rules: RobotParser | None = None
+    rules: RobotsRules | None = None
+    was_read: bool = False
     trouble: str | None = None
-    may_recover: bool = False
+    """Why nothing may be fetched."""
+    failed_at: float | None = None
+    """When the file could last not be read, if an outage would explain that."""
+    failures: int = 0
     expires: float = 0.0
     fetch: asyncio.Task[None] | None = None
-    failing_since: float | None = None
-    held_up: int = 0
-    """Requests that have asked since the file was last read."""
 
 
 class RobotsMiddleware(RobotsTxtMiddleware):
@@ -50,8 +56,7 @@ class RobotsMiddleware(RobotsTxtMiddleware):
         self._sites: dict[str, _Site] = {}
         self._agent = settings["ROBOTSTXT_USER_AGENT"]
         self._usual_agent = settings["USER_AGENT"] or "Ladon"
-        self._pause = settings.getfloat("LADON_ROBOTS_RETRY_SECONDS")
-        self._patience = settings.getfloat("LADON_OUTAGE_PATIENCE")
+        self._retry_seconds = settings.getfloat("LADON_ROBOTS_RETRY_SECONDS")
         self._longest_delay = policy_of(crawler).config.max_retry_after_seconds
         crawler.signals.connect(self._closed, signals.spider_closed)
 
@@ -62,86 +67,115 @@ class RobotsMiddleware(RobotsTxtMiddleware):
         url = request.url
         if request.meta.get("dont_obey_robotstxt") or not url.startswith("http"):
             return None
-        origin = f"{url.partition(':')[0]}://{host_of(url)}"
+        origin = origin_of(url)
         if (site := self._sites.get(origin)) is None:
             site = self._sites[origin] = _Site()
-        if site.trouble or site.expires < monotonic():
-            return self._consult(site, origin, request)
-        self._judge(site, origin, request)
+        # A probe goes by what is known, since the reading of the file may be waiting for it.
+        if (site.trouble or site.expires < monotonic()) and not (
+            site.expires and PROBE in request.meta
+        ):
+            return self._read_and_enforce(site, origin, request)
+        self._enforce(site, origin, request)
         return None
 
-    def _judge(self, site: _Site, origin: str, request: Request) -> None:
+    def _enforce(self, site: _Site, origin: str, request: Request) -> None:
         url = request.url
         if site.trouble:
             raise Refused(RobotsBlockedError(f"{site.trouble}, so {url} may not be fetched"))
         if site.rules is None or site.rules.allowed(url, self._agent_of(request)):
             return
         if url != f"{origin}/robots.txt":
-            self.crawler.stats.inc_value("robotstxt/forbidden")
+            if PROBE not in request.meta:
+                self.crawler.stats.inc_value("robotstxt/forbidden")
             raise Refused(RobotsBlockedError(f"robots.txt disallows {url}"))
 
     def _agent_of(self, request: Request) -> Any:
         own = internals.header(request.headers, b"user-agent")
         return self._agent or (own[-1] if own else self._usual_agent)
 
-    async def _consult(self, site: _Site, origin: str, request: Request) -> None:
-        site.held_up += 1
-        while True:
-            if site.fetch is None and site.expires < monotonic():
+    async def _read_and_enforce(self, site: _Site, origin: str, request: Request) -> None:
+        host = host_of(origin)
+        health = None if PROBE in request.meta else paced(self.crawler).controller.health(host)
+        stale = site.expires < monotonic()
+        for _ in range(_MOST_READS):
+            if site.fetch is None and stale:
                 site.fetch = asyncio.create_task(self._read(site, origin, request))
             if site.fetch is not None:
                 await asyncio.shield(site.fetch)
-            if not self._is_worth_waiting(site):
-                return self._judge(site, origin, request)
-            await asyncio.sleep(max(site.expires - monotonic(), 0.01))
-
-    def _is_worth_waiting(self, site: _Site) -> bool:
-        """A host that is down at first contact gets the same patience as one that goes down."""
-        if site.failing_since is None or not site.may_recover or site.held_up < EVIDENCE:
-            return False
-        return monotonic() - site.failing_since < self._patience
+            if health is None or (failed_at := site.failed_at) is None:
+                break
+            trouble = site.trouble
+            try:
+                await health.wait_until_up(request, failed_at)
+            except Refused as down:
+                raise Refused(HostDownError(host, f"{trouble}; {down.error.args[1]}")) from None
+            # The host is up. If it has been all along, then the file itself is broken.
+            if site.failures > 1 and health.recovered_at < failed_at:
+                break
+            stale = site.failed_at == failed_at
+        self._enforce(site, origin, request)
 
     async def _read(self, site: _Site, origin: str, cause: Request) -> None:
         url = f"{origin}/robots.txt"
-        meta: dict[str, Any] = {
-            key: cause.meta[key] for key in ("proxy", "download_handler") if key in cause.meta
-        }
-        meta |= {"dont_obey_robotstxt": True, "is_robotstxt_request": True, FOREIGN: True}
-        request = Request(url, NO_CALLBACK, meta=meta, priority=self.DOWNLOAD_PRIORITY)
         self.crawler.stats.inc_value("robotstxt/request_count")
-        keep: float = _KEEP_SECONDS
+        keep = self._retry_seconds
         try:
-            response = await self.crawler.engine.download_async(request)
+            response = await self._download(url, cause)
         except Exception as error:
-            site.trouble = f"robots.txt is unreachable: {client_error(error, url)}"
-            site.may_recover = isinstance(error, NETWORK_ERRORS)
+            trouble = f"robots.txt is unreachable: {client_error(error, url)}"
+            self._unreadable(site, trouble, isinstance(error, NETWORK_ERRORS))
         else:
             await self._learn(site, cause, response)
-            if response.status == 429:  # says nothing about the rules
-                keep = self._pause
+            if not site.trouble and response.status < 500 and response.status != 429:
+                keep = _KEEP_SECONDS
         finally:
             site.fetch = None
-        if site.trouble and site.may_recover:
-            site.failing_since = site.failing_since or monotonic()
-        else:
-            site.failing_since, site.held_up = None, 0
-        site.expires = monotonic() + (self._pause if site.trouble else keep)
+        site.expires = monotonic() + keep
+
+    async def _download(self, url: str, cause: Request) -> Response:
+        """The file. Redirects that lead nowhere leave a 3xx, which means that there is none."""
+        for _ in range(1 + _MOST_REDIRECTS):
+            request = robots_request(url, cause)
+            request.meta["dont_redirect"], request.priority = True, self.DOWNLOAD_PRIORITY
+            response = await self.crawler.engine.download_async(request)
+            location = response.headers.get(b"Location")
+            if not (300 <= response.status < 400 and location):
+                break
+            try:
+                url, _credentials = wire_form(response.urljoin(safe_url_string(location)))
+            except (ValueError, HttpClientError):
+                break
+        return response
+
+    def _unreadable(self, site: _Site, trouble: str, may_be_outage: bool) -> None:
+        if not site.was_read:  # section 2.4: otherwise the earlier rules stay
+            site.trouble, site.failed_at = trouble, monotonic() if may_be_outage else None
+            site.failures += 1
 
     async def _learn(self, site: _Site, cause: Request, response: Response) -> None:
-        stats, host = self.crawler.stats, host_of(cause.url)
+        stats, host, status = self.crawler.stats, host_of(cause.url), response.status
         stats.inc_value("robotstxt/response_count")
-        stats.inc_value(f"robotstxt/response_status_count/{response.status}")
-        site.rules, site.trouble, site.may_recover = None, None, response.status >= 500
-        if response.status >= 500:
-            site.trouble = f"the robots.txt of {host} answered HTTP {response.status}"
-        if not 200 <= response.status < 300:
+        stats.inc_value(f"robotstxt/response_status_count/{status}")
+        if status >= 500:
+            self._unreadable(site, f"the robots.txt of {host} answered HTTP {status}", True)
             return
-        parser = load_object(self.crawler.settings["ROBOTSTXT_PARSER"])
-        site.rules = rules = build_from_crawler(parser, self.crawler, response.body[:_PARSED_BYTES])
+        site.trouble = site.failed_at = None
+        if status == 429:  # says nothing about the rules
+            return
+        site.rules, site.was_read = None, True
+        if not 200 <= status < 300:
+            return
+        content_type = (response.headers.get(b"Content-Type") or b"").decode("latin-1")
+        parser: type[RobotParser] = load_object(self.crawler.settings["ROBOTSTXT_PARSER"])
+        parse = partial(build_from_crawler, parser, self.crawler)
+        site.rules = RobotsRules(response.body, http_content_type_encoding(content_type), parse)
+        self._apply_crawl_delay(site, cause, site.rules.crawl_delay(self._agent_of(cause)))
         await self.crawler.signals.send_catch_log_async(
-            signals.robots_parsed, robotparser=rules, request=cause, response=response
+            signals.robots_parsed, robotparser=site.rules.parser, request=cause, response=response
         )
-        delay = rules.crawl_delay(self._agent_of(cause))
+
+    def _apply_crawl_delay(self, site: _Site, cause: Request, delay: float | None) -> None:
+        host = host_of(cause.url)
         if delay and delay > self._longest_delay:
             site.trouble = (
                 f"the robots.txt of {host} asks for a Crawl-delay of {delay:g} s, over "
@@ -150,7 +184,7 @@ class RobotsMiddleware(RobotsTxtMiddleware):
         elif delay and delay > 0:
             downloader = paced(self.crawler)
             downloader.robots_delays[host] = delay
-            downloader.host(host).pause(delay)
+            downloader.controller.pause(cause, delay)
 
     def _closed(self) -> None:
         for site in self._sites.values():

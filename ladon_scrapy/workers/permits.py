@@ -1,11 +1,12 @@
-"""One pacer for a whole fleet, on Dask's scheduler, and each engine's line to it.
+"""One pacer for all workers, on Dask's scheduler, and each engine's connection to it.
 
-An engine's turns end when its connection does, so a killed worker holds none.
+An engine's permits end when its connection does, so a killed worker holds none.
 """
 
 import asyncio
 import itertools
 from contextlib import suppress
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
@@ -13,53 +14,84 @@ from distributed.comm import Comm, CommClosedError, connect
 
 from ladon_scrapy.downloader.pacing import Pacer, Slot
 
-_HANDLER = "ladon_turns_1"
+_HANDLER = "ladon_permits_2"
 
 
 class _Run:
     def __init__(self, orders: bytes) -> None:
         self.orders = orders
         self.pacer = Pacer(0)
-        self.hosts: dict[str, Slot] = {}
-        self.lines: set[Comm] = set()
+        self.slots: dict[str, Slot] = {}
+        self.connections: set[Comm] = set()
 
 
-class _Counter:
-    """The scheduler's end of one engine's line."""
+@dataclass
+class _Permit:
+    slot: Slot
+    waiting: "asyncio.Task[None]"
+    granted_at: float = 0.0
+
+
+class _Grantor:
+    """Runs on the Dask scheduler, and grants request permits to one engine.
+
+    Its public methods are the messages that ``ClusterPermits`` sends.
+    """
 
     def __init__(self, run: _Run, comm: Comm) -> None:
         self._run, self._outbox = run, _Outbox(comm)
-        self._turns: dict[int, tuple[Slot, asyncio.Task[None]]] = {}
+        self._permits: dict[int, _Permit] = {}
 
-    def ask(
-        self, number: int, key: str, concurrency: int, delay: float, min_interval: float
+    def acquire(
+        self,
+        number: int,
+        key: str,
+        concurrency: int,
+        delay: float,
+        min_interval: float,
+        jitter: float,
     ) -> None:
-        host = self._run.hosts.setdefault(key, Slot(concurrency, delay, min_interval))
-        host.delay, host.min_interval = delay, max(host.min_interval, min_interval)
-        self._turns[number] = host, asyncio.create_task(self._grant(host, number))
+        if (slot := self._run.slots.get(key)) is None:
+            slot = self._run.slots[key] = Slot(key, concurrency, delay, min_interval, jitter)
+        slot.delay, slot.min_interval = delay, max(slot.min_interval, min_interval)
+        self._permits[number] = _Permit(slot, asyncio.create_task(self._grant(slot, number)))
 
-    async def _grant(self, host: Slot, number: int) -> None:
-        await self._run.pacer.acquire(host, (self, number))
+    async def _grant(self, slot: Slot, number: int) -> None:
+        await self._run.pacer.acquire(slot, (self, number))
+        self._permits[number].granted_at = monotonic()
         self._outbox.put(number)
 
-    def departed(self, number: int) -> None:
-        if number in self._turns:
-            self._run.pacer.departed(self._turns[number][0], (self, number))
+    def sent(self, number: int) -> None:
+        self._run.pacer.sent(self._permits[number].slot, (self, number))
 
-    def leave(self, number: int, pause: float = 0.0) -> None:
-        host, waiting = self._turns.pop(number)
-        waiting.cancel()
-        host.pause(pause)
-        self._run.pacer.leave(host, (self, number))
+    def answered(self, number: int, refused: bool) -> None:
+        permit = self._permits[number]
+        if refused:
+            permit.slot.rate_limit.refused(permit.granted_at, permit.slot.recent_gap, monotonic())
+        else:
+            permit.slot.rate_limit.accepted(permit.granted_at)
+
+    def release(self, number: int) -> None:
+        permit = self._permits.pop(number)
+        permit.waiting.cancel()
+        self._run.pacer.release(permit.slot, (self, number))
+
+    def pause(self, key: str, seconds: float) -> None:
+        if key in self._run.slots:
+            self._run.slots[key].pause(seconds)
+
+    def reset_rate_limit(self, key: str) -> None:
+        if key in self._run.slots:
+            self._run.slots[key].rate_limit.reset()
 
     def close(self) -> None:
-        for number in list(self._turns):
-            self.leave(number)
+        for number in list(self._permits):
+            self.release(number)
         self._outbox.close()
 
 
 def install(dask_scheduler: Any) -> None:
-    """Run on the scheduler. The driver opens a run with the orders that each worker then gets."""
+    """Run on the scheduler. The driver opens a run with the configuration for its workers."""
     runs: dict[str, _Run] = {}
 
     async def serve(comm: Comm, name: str, orders: bytes | None) -> None:
@@ -69,24 +101,24 @@ def install(dask_scheduler: Any) -> None:
         if run is None:
             comm.abort()
             return
-        run.lines.add(comm)
-        counter = _Counter(run, comm)
+        run.connections.add(comm)
+        grantor = _Grantor(run, comm)
         try:
             with suppress(CommClosedError):
                 while True:
-                    for verb, *facts in await comm.read():
-                        getattr(counter, verb)(*facts)
+                    for method, *arguments in await comm.read():
+                        getattr(grantor, method)(*arguments)
         finally:
-            counter.close()
-            run.lines.discard(comm)
-            for line in runs.pop(name).lines if orders else ():  # the driver has gone
-                line.abort()
+            grantor.close()
+            run.connections.discard(comm)
+            for connection in runs.pop(name).connections if orders else ():  # the driver has gone
+                connection.abort()
 
     dask_scheduler.handlers.setdefault(_HANDLER, serve)
 
 
 class _Outbox:
-    """Sends what has been put in it as one message, on the loop's next turn."""
+    """Sends what has been put in it as one message, in the loop's next iteration."""
 
     def __init__(self, comm: Comm) -> None:
         self._comm = comm
@@ -95,7 +127,6 @@ class _Outbox:
         self._task = asyncio.create_task(self._send())
 
     def put(self, message: object) -> None:
-        """A function is called for its message at the last moment."""
         self._messages.append(message)
         self._wake.set()
 
@@ -104,7 +135,7 @@ class _Outbox:
             while await self._wake.wait():
                 self._wake.clear()
                 messages, self._messages = self._messages, []
-                await self._comm.write([m() if callable(m) else m for m in messages])
+                await self._comm.write(messages)
 
     def close(self) -> None:
         self._task.cancel()
@@ -112,13 +143,13 @@ class _Outbox:
 
 
 class ClusterPermits:
-    """An engine's end. Its downloader takes a turn here after its own pacer has given it one."""
+    """Runs in an engine, whose downloader takes a permit here after one from its own pacer."""
 
     def __init__(self, comm: Comm, orders: bytes) -> None:
         self.orders = orders
         self._comm, self._outbox = comm, _Outbox(comm)
         self._numbers = itertools.count()
-        self._turns: dict[object, int] = {}
+        self._permits: dict[object, int] = {}
         self._waiting: dict[int, asyncio.Future[None]] = {}
         self.ended = asyncio.create_task(self._listen())
 
@@ -140,21 +171,31 @@ class ClusterPermits:
                     if (granted := self._waiting.pop(number, None)) and not granted.done():
                         granted.set_result(None)
 
-    async def acquire(self, key: str, host: Slot, request: object) -> None:
-        number = self._turns[request] = next(self._numbers)
+    async def acquire(self, slot: Slot, request: object) -> None:
+        number = self._permits[request] = next(self._numbers)
         granted = self._waiting[number] = asyncio.get_running_loop().create_future()
-        self._outbox.put(("ask", number, key, host.concurrency, host.delay, host.min_interval))
+        limits = (slot.concurrency, slot.delay, slot.min_interval, slot.jitter)
+        self._outbox.put(("acquire", number, slot.key, *limits))
         await granted
 
-    def departed(self, request: object) -> None:
-        if request in self._turns:
-            self._outbox.put(("departed", self._turns[request]))
+    def sent(self, request: object) -> None:
+        if request in self._permits:
+            self._outbox.put(("sent", self._permits[request]))
 
-    def leave(self, host: Slot, request: object) -> None:
-        if (number := self._turns.pop(request, None)) is not None:
+    def answered(self, request: object, refused: bool) -> None:
+        if request in self._permits:
+            self._outbox.put(("answered", self._permits[request], refused))
+
+    def release(self, request: object) -> None:
+        if (number := self._permits.pop(request, None)) is not None:
             self._waiting.pop(number, None)
-            # Read late, since the response has yet to meet the middleware that may pause the host.
-            self._outbox.put(lambda: ("leave", number, max(0.0, host.paused_until - monotonic())))
+            self._outbox.put(("release", number))
+
+    def pause(self, slot: Slot, seconds: float) -> None:
+        self._outbox.put(("pause", slot.key, seconds))
+
+    def reset_rate_limit(self, slot: Slot) -> None:
+        self._outbox.put(("reset_rate_limit", slot.key))
 
     def close(self) -> None:
         self.ended.cancel()

@@ -2,7 +2,10 @@ import time
 from email.utils import formatdate
 
 import pytest
+from running import crawl
 from sites import free_port, in_turn, redirect, reply, reset
+from trees import Listed
+from ways import by_sync_client
 
 from ladon import (
     CircuitOpenError,
@@ -13,6 +16,7 @@ from ladon import (
 )
 
 OBEY = {"respect_robots_txt": True}
+THROTTLE = {"AUTOTHROTTLE_ENABLED": True, "AUTOTHROTTLE_START_DELAY": 0.01}
 # The server notes an arrival on a thread that may be late. That shortens the gap to the next.
 LATE = 0.6
 
@@ -68,7 +72,7 @@ def test_unreadable_robots_blocks_and_is_asked_for_again_after_a_pause(way, site
 
 def test_crawl_delay_holds_from_the_first_request(way, site):
     site.routes["/robots.txt"] = reply("User-agent: *\nCrawl-delay: 0.2\n")
-    way(lambda s: s.many([site / n for n in "abc"]), {"AUTOTHROTTLE_ENABLED": True}, **OBEY)
+    way(lambda s: s.many([site / n for n in "abc"]), THROTTLE, **OBEY)
     assert len(site.hits) == 4 and site.gaps()[0] >= 0.2
     assert_spaced(site, 0.2)
 
@@ -131,7 +135,7 @@ def test_jitter_draws_each_backoff_below_its_limit(get, site, monkeypatch):
 
 def test_the_interval_is_a_floor_under_retries_redirects_jitter_and_autothrottle(way, site):
     site.routes |= {"/a": in_turn(reply(status=503), reset, reply("")), "/b": redirect("/z")}
-    settings = {"AUTOTHROTTLE_ENABLED": True, "DOWNLOAD_DELAY_JITTER": 0.9}
+    settings = THROTTLE | {"DOWNLOAD_DELAY_JITTER": 0.9}
     urls = [site / n for n in "abcdefghijkl"]
 
     results = way(lambda s: s.many(urls), settings, retries=2, min_request_interval_seconds=0.06)
@@ -205,3 +209,53 @@ def test_scrapys_retry_and_agent_settings(way, site):
     assert way(lambda s: s.get(site / "a"), settings).error.attempts == 3
     assert way(lambda s: s.get(site / "a"), settings, retries=1, user_agent="x").error.attempts == 2
     assert [hit.headers["User-Agent"] for hit in site.hits] == ["mine/1"] * 3 + ["x"] * 2
+
+
+@pytest.mark.filterwarnings("ignore::scrapy.exceptions.ScrapyDeprecationWarning")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"DOWNLOAD_DELAY": 0.04, "RANDOMIZE_DOWNLOAD_DELAY": True},
+        {"DOWNLOAD_DELAY": 0.04, "DOWNLOAD_DELAY_JITTER": 0.5},
+        {"DOWNLOAD_SLOTS": {"127.0.0.1": {"delay": 0.04, "jitter": 0.5}}},
+    ],
+)
+def test_jitter_lengthens_the_interval(site, settings, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("random.uniform", lambda *span: drawn.append(span) or span[0])
+    by_sync_client(lambda s: s.many([site / n for n in "abcde"]), settings)
+    assert drawn == [(-0.5, 0.5)] * 5
+    assert_spaced(site, 0.06)
+
+
+@pytest.mark.filterwarnings("ignore::scrapy.exceptions.ScrapyDeprecationWarning")
+def test_downloader_settings_that_differ_from_scrapys_are_named(site, caplog):
+    site.default = reply(delay=0.1)
+    settings = {"CONCURRENT_REQUESTS_PER_IP": 2, "RESPONSE_ROUGH_SIZE": 1000}
+    by_sync_client(lambda s: s.many([site / n for n in range(4)]), settings)
+    assert site.most_at_once == 2
+    warned = " ".join(r.getMessage() for r in caplog.records if r.levelname == "WARNING")
+    assert all(name in warned for name in settings)
+
+
+@pytest.mark.parametrize(("status", "shortens"), [(304, True), (204, True), (404, False)])
+def test_autothrottle_speeds_up_on_any_success(site, status, shortens):
+    site.default = reply(status=status)
+    settings = THROTTLE | {"AUTOTHROTTLE_START_DELAY": 0.2, "AUTOTHROTTLE_TARGET_CONCURRENCY": 64}
+    leaves = Listed("abc", lambda ref, client: client.get(site / ref).meta["status_code"])
+    crawler = crawl(leaves, settings | {"ROBOTSTXT_OBEY": False}).crawler
+    delay = crawler.engine.downloader.slots[site.host].delay
+    assert delay < 0.05 if shortens else delay == 0.2
+
+
+def test_retry_after_holds_with_retries_off(site):
+    site.default = in_turn(reply(status=429, headers={"Retry-After": 0.3}), reply("fine"))
+    by_sync_client(lambda s: [s.get(site / n) for n in "ab"], {"RETRY_ENABLED": False})
+    assert site.paths == ["/a", "/b"] and site.gaps()[0] >= 0.3
+
+
+def test_a_client_neither_probes_nor_slows_down_unless_asked(site):
+    site.default = in_turn(reply("fine"), reply(status=429))
+    by_sync_client(lambda s: [s.get(site / n) for n in range(40)], retries=1)
+    assert site.paths == ["/0", *(f"/{n}" for n in range(1, 40) for _ in range(2))]
+    assert sorted(site.gaps())[40] < 0.1

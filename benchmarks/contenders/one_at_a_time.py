@@ -1,0 +1,7 @@
+"""The benchmark adapter, with no overlap between its calls."""
+
+from adapter import Sync
+
+
+class Plugin(Sync):
+    concurrent = False

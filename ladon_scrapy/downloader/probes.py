@@ -1,0 +1,94 @@
+"""Requests of our own that show whether a host is serving pages."""
+
+import asyncio
+from typing import Any
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http.request import NO_CALLBACK
+
+from ladon.networking.calls import Call
+from ladon.networking.urls import host_of
+from ladon_scrapy.compat.slots import chosen_slot
+from ladon_scrapy.downloader.pending import CALL, FOREIGN, PendingCall, policy_of
+from ladon_scrapy.downloader.requests import RequestBuilder
+from ladon_scrapy.downloader.results import NETWORK_ERRORS
+from ladon_scrapy.http11.errors import Refused
+
+PROBE = "ladon_probe"
+ROBOTS_REQUEST = "is_robotstxt_request"  # Scrapy's key
+_PROBE_META = {PROBE: True, "dont_retry": True, "dont_cache": True, "dont_merge_cookies": True}
+_ROUTING = ("proxy", "download_handler")
+
+
+class ProbeAnswered(Refused):
+    """Raised in place of a probe's response, so that no cache, recording or jar stores it."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(f"a health probe was answered with HTTP {status}")
+        self.status = status
+
+
+def origin_of(url: str) -> str:
+    return f"{url.partition(':')[0]}://{host_of(url)}"
+
+
+def anonymous_request(url: str, like: Request) -> Request:
+    """A GET without credentials, through the proxy and the handler of ``like``."""
+    meta = {key: like.meta[key] for key in _ROUTING if key in like.meta}
+    return Request(url, NO_CALLBACK, meta=meta | {FOREIGN: True})
+
+
+def robots_request(url: str, like: Request) -> Request:
+    request = anonymous_request(url, like)
+    request.meta.update({"dont_obey_robotstxt": True, ROBOTS_REQUEST: True})
+    return request
+
+
+def had_session(request: Request) -> bool:
+    """Whether a request had cookies or headers that its probe will lack."""
+    pending = request.meta.get(CALL)
+    return b"Cookie" in request.headers or bool(pending and pending.call.headers)
+
+
+class Prober:
+    """Each method returns a status, a network error, or ``None`` if the probe was not allowed."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+
+    async def repeat(self, worked: Request) -> int | Exception | None:
+        """Ask for a page again, with the client's credentials if the adapter named its URL.
+
+        Cookies and the call's own headers and meta are left out, so that the probe cannot change
+        the state of the adapter's session.
+        """
+        given: Call = worked.meta[CALL].call
+        if "redirect_urls" in worked.meta or set(given.meta or ()).difference(_ROUTING):
+            if worked.method != "GET":  # a middleware's request to a rendering service
+                return None
+            return await self._send(anonymous_request(worked.url, worked), worked)
+        call = Call("GET", given.url, False, params=given.params, meta=given.meta)
+        config = policy_of(self._crawler).config
+        builder = RequestBuilder(self._crawler.settings, config, NO_CALLBACK, None)
+        own = PendingCall(call, asyncio.get_running_loop().create_future())
+        return await self._send(builder.build(call, own, None), worked)
+
+    async def home_page(self, like: Request) -> int | Exception | None:
+        return await self._send(anonymous_request(f"{origin_of(like.url)}/", like), like)
+
+    async def robots_txt(self, like: Request) -> int | Exception | None:
+        return await self._send(robots_request(f"{origin_of(like.url)}/robots.txt", like), like)
+
+    async def _send(self, probe: Request, like: Request) -> int | Exception | None:
+        meta: dict[str, Any] = probe.meta
+        meta.update(_PROBE_META)
+        if (slot := chosen_slot(like.meta)) is not None:
+            meta["download_slot"] = slot
+        probe.headers[b"Cache-Control"] = b"no-cache"
+        try:
+            return (await self._crawler.engine.download_async(probe)).status
+        except ProbeAnswered as answer:
+            return answer.status
+        except Exception as error:
+            return error if isinstance(error, NETWORK_ERRORS) else None
