@@ -1,6 +1,7 @@
 """Requests of our own that show whether a host is serving pages."""
 
 import asyncio
+from collections.abc import Mapping
 from typing import Any
 
 from scrapy import Request
@@ -33,14 +34,14 @@ def origin_of(url: str) -> str:
     return f"{url.partition(':')[0]}://{host_of(url)}"
 
 
-def anonymous_request(url: str, like: Request) -> Request:
-    """A GET without credentials, through the proxy and the handler of ``like``."""
-    meta = {key: like.meta[key] for key in _ROUTING if key in like.meta}
+def anonymous_request(url: str, routing: Mapping[str, Any]) -> Request:
+    """A GET without credentials, through the proxy and the handler that this meta names."""
+    meta = {key: routing[key] for key in _ROUTING if key in routing}
     return Request(url, NO_CALLBACK, meta=meta | {FOREIGN: True})
 
 
-def robots_request(url: str, like: Request) -> Request:
-    request = anonymous_request(url, like)
+def robots_request(url: str, routing: Mapping[str, Any]) -> Request:
+    request = anonymous_request(url, routing)
     request.meta.update({"dont_obey_robotstxt": True, ROBOTS_REQUEST: True})
     return request
 
@@ -67,7 +68,7 @@ class Prober:
         if "redirect_urls" in worked.meta or set(given.meta or ()).difference(_ROUTING):
             if worked.method != "GET":  # a middleware's request to a rendering service
                 return None
-            return await self._send(anonymous_request(worked.url, worked), worked)
+            return await self._send(anonymous_request(worked.url, self._routing(worked)), worked)
         call = Call("GET", given.url, False, params=given.params, meta=given.meta)
         config = policy_of(self._crawler).config
         builder = RequestBuilder(self._crawler.settings, config, NO_CALLBACK, None)
@@ -75,16 +76,25 @@ class Prober:
         return await self._send(builder.build(call, own, None), worked)
 
     async def home_page(self, like: Request) -> int | Exception | None:
-        return await self._send(anonymous_request(f"{origin_of(like.url)}/", like), like)
+        url = f"{origin_of(like.url)}/"
+        return await self._send(anonymous_request(url, self._routing(like)), like)
 
     async def robots_txt(self, like: Request) -> int | Exception | None:
-        return await self._send(robots_request(f"{origin_of(like.url)}/robots.txt", like), like)
+        url = f"{origin_of(like.url)}/robots.txt"
+        return await self._send(robots_request(url, self._routing(like)), like)
+
+    def _routing(self, like: Request) -> Mapping[str, Any]:
+        """The meta that the user gave. The request's own ``proxy`` has lost its password by now."""
+        pending = like.meta.get(CALL)
+        given = pending.call.meta if pending else None
+        return {**self._crawler.settings.getdict("LADON_REQUEST_META"), **(given or {})}
 
     async def _send(self, probe: Request, like: Request) -> int | Exception | None:
         meta: dict[str, Any] = probe.meta
         meta.update(_PROBE_META)
         if (slot := chosen_slot(like.meta)) is not None:
             meta["download_slot"] = slot
+        self._crawler.stats.inc_value("downloader/probe_count")
         probe.headers[b"Cache-Control"] = b"no-cache"
         try:
             return (await self._crawler.engine.download_async(probe)).status

@@ -135,7 +135,7 @@ class RobotsMiddleware(RobotsTxtMiddleware):
     async def _download(self, url: str, cause: Request) -> Response:
         """The file. Redirects that lead nowhere leave a 3xx, which means that there is none."""
         for _ in range(1 + _MOST_REDIRECTS):
-            request = robots_request(url, cause)
+            request = robots_request(url, cause.meta)
             request.meta["dont_redirect"], request.priority = True, self.DOWNLOAD_PRIORITY
             response = await self.crawler.engine.download_async(request)
             location = response.headers.get(b"Location")

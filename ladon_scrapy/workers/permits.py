@@ -18,8 +18,8 @@ _HANDLER = "ladon_permits_2"
 
 
 class _Run:
-    def __init__(self, orders: bytes) -> None:
-        self.orders = orders
+    def __init__(self, config: bytes) -> None:
+        self.config = config
         self.pacer = Pacer(0)
         self.slots: dict[str, Slot] = {}
         self.connections: set[Comm] = set()
@@ -94,10 +94,10 @@ def install(dask_scheduler: Any) -> None:
     """Run on the scheduler. The driver opens a run with the configuration for its workers."""
     runs: dict[str, _Run] = {}
 
-    async def serve(comm: Comm, name: str, orders: bytes | None) -> None:
-        run = runs.setdefault(name, _Run(orders)) if orders else runs.get(name)
+    async def serve(comm: Comm, name: str, config: bytes | None) -> None:
+        run = runs.setdefault(name, _Run(config)) if config else runs.get(name)
         with suppress(CommClosedError):
-            await comm.write([run and run.orders])
+            await comm.write([run and run.config])
         if run is None:
             comm.abort()
             return
@@ -111,7 +111,7 @@ def install(dask_scheduler: Any) -> None:
         finally:
             grantor.close()
             run.connections.discard(comm)
-            for connection in runs.pop(name).connections if orders else ():  # the driver has gone
+            for connection in runs.pop(name).connections if config else ():  # the driver has gone
                 connection.abort()
 
     dask_scheduler.handlers.setdefault(_HANDLER, serve)
@@ -145,8 +145,8 @@ class _Outbox:
 class ClusterPermits:
     """Runs in an engine, whose downloader takes a permit here after one from its own pacer."""
 
-    def __init__(self, comm: Comm, orders: bytes) -> None:
-        self.orders = orders
+    def __init__(self, comm: Comm, config: bytes) -> None:
+        self.config = config
         self._comm, self._outbox = comm, _Outbox(comm)
         self._numbers = itertools.count()
         self._permits: dict[object, int] = {}
@@ -155,14 +155,14 @@ class ClusterPermits:
 
     @classmethod
     async def join(
-        cls, address: str, security: Any, name: str, orders: bytes | None
+        cls, address: str, security: Any, name: str, config: bytes | None
     ) -> "ClusterPermits":
         comm = await connect(address, **security)
-        await comm.write({"op": _HANDLER, "reply": False, "name": name, "orders": orders})
-        (orders,) = await comm.read()
-        if orders is None:
+        await comm.write({"op": _HANDLER, "reply": False, "name": name, "config": config})
+        (config,) = await comm.read()
+        if config is None:
             raise CommClosedError("the run has ended")
-        return cls(comm, bytes(orders))
+        return cls(comm, bytes(config))
 
     async def _listen(self) -> None:
         with suppress(CommClosedError):

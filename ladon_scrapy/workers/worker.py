@@ -59,7 +59,7 @@ class _WorkerEngine:
             worker.scheduler.address, worker.connection_args, self._name, None
         )
         try:
-            config: WorkerConfig = pickle.loads(permits.orders)
+            config: WorkerConfig = pickle.loads(permits.config)
 
             def attach(engine: Engine) -> Any:
                 paced(engine.crawler).cluster = permits

@@ -6,7 +6,7 @@ import time
 
 import pytest
 from running import crawl, finish, start, tree_flags, until
-from sites import free_port, in_turn, redirect, reply, reset
+from sites import free_port, in_turn, proxy_route, redirect, reply, reset
 from trees import Listed, Stages, Tree, page, plant
 
 from ladon import LeafUnavailableError, Ref
@@ -233,6 +233,20 @@ def test_a_probe_of_a_page_that_a_redirect_led_to_has_no_credentials(site, other
     assert len(other.to("/good")) == 2
     for hit in other.hits:
         assert "secret" not in hit.target + str(hit.headers) and not hit.headers["Authorization"]
+
+
+@pytest.mark.parametrize("named_by", ["client", "meta"])
+def test_a_probe_goes_through_the_proxy_with_its_password(site, other, named_by):
+    site.routes["/bad"] = reply(status=502)
+    other.default = other.routes["/robots.txt"] = proxy_route("Basic dTpw")
+    proxy = f"http://u:p@{other.host}"
+    settings = {
+        "client": {"LADON_CLIENT": {"proxies": {"http": proxy}, "backoff_base_seconds": 0}},
+        "meta": QUICK | {"LADON_REQUEST_META": {"proxy": proxy}},
+    }
+    result = crawl(leaves_of(site / "bad"), settings[named_by])
+    assert result.stats["downloader/probe_count"] == 1
+    assert [hit.headers["Via"] for hit in site.to("/")] == ["test-proxy"]
 
 
 def test_a_probe_obeys_robots_txt(site):
