@@ -1,103 +1,115 @@
-"""The demo's site: 4 departments, 16 shelves and 288 products, made up and always the same."""
+"""The demo shop's server. It keeps no state, since several processes may share its port."""
 
-import random
+import json
+import re
 import socket
 import threading
-from datetime import date, timedelta
+import zlib
 from functools import cache
-from html import escape
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
+
+from ladon_scrapy.demo.catalogue import articles, html, pages
 
 PORT = 8471
-_SHELVES = {
-    "Kitchen": ("Kettles", "Knives", "Pans", "Teapots"),
-    "Garden": ("Lanterns", "Planters", "Rakes", "Trowels"),
-    "Workshop": ("Chisels", "Clamps", "Mallets", "Saws"),
-    "Study": ("Inkwells", "Lamps", "Notebooks", "Pens"),
-}
-_STYLES = ("Alpine", "Café", "Harbour", "Heirloom", "Nordic", "Salt & Pepper")
-_SIZES = ("small", "medium", "large")
-_TAGS = ("bestseller", "gift", "handmade", "recycled", "repairable")
-_PER_PAGE = 10
+_TYPES = {"txt": "text/plain", "csv": "text/csv"}
+_API_PAGE_SIZE = 50
+_SESSION_PAGES = 12  # a session expires early, so that the login recipe has to renew it
+_MOST_BODY_BYTES = 10_000
+_LOGIN = {"token": "7f3a", "user": "demo", "password": "demo"}
+_LOGIN_PAGE = html(
+    "Log in",
+    '<form id="login" method="post" action="/login">'
+    f'<input type="hidden" name="token" value="{_LOGIN["token"]}">'
+    '<input name="user"><input name="password" type="password"><button>Log in</button></form>',
+)
 
 
-def _html(title: str, body: str) -> str:
-    title = escape(title)
-    return f'<!doctype html><meta charset="utf-8"><title>{title}</title><h1>{title}</h1>{body}'
-
-
-def _links(tag: str, kind: str, links: dict[str, str]) -> str:
-    items = "".join(f'<li><a href="{url}">{escape(name)}</a></li>' for url, name in links.items())
-    return f'<{tag} class="{kind}">{items}</{tag}>'
-
-
-def _product(name: str) -> str:
-    dice = random.Random(name)
-    added = date(2024, 1, 1) + timedelta(dice.randrange(700))
-    stock = dice.choice(["available"] * 4 + ["sold-out"])
-    tags = "".join(f"<li>{tag}</li>" for tag in dice.sample(_TAGS, dice.randrange(3)))
-    stars = f'<p class="rating" data-stars="{dice.randint(25, 50) / 10}"></p>'
-    return _html(
-        name,
-        f'<p class="price">€{dice.randrange(450, 12000) / 100:.2f}</p>'
-        f'<p class="stock {stock}">{stock}</p><time datetime="{added}">{added:%d %B %Y}</time>'
-        f'{stars if dice.random() < 0.8 else ""}<ul class="tags">{tags}</ul>',
-    )
-
-
-@cache
-def pages() -> dict[str, str]:
-    """Every page, by its path."""
-    departments = {f"/{name.lower()}/": name for name in _SHELVES}
-    site = {"/": _html("The Ladon demo shop", _links("nav", "departments", departments))}
-    for home, department in departments.items():
-        shelves = {f"{home}{name.lower()}/": name for name in _SHELVES[department]}
-        site[home] = _html(department, _links("ul", "shelves", shelves))
-        for path, shelf in shelves.items():
-            singular = shelf.lower().replace("knives", "knifes").removesuffix("s")
-            names = [f"{style} {singular}, {size}" for style in _STYLES for size in _SIZES]
-            products = [(f"{path}{number}", name) for number, name in enumerate(names, 1)]
-            site |= {url: _product(name) for url, name in products}
-            for page, start in enumerate(range(0, len(products), _PER_PAGE), 1):
-                body = _links("ol", "products", dict(products[start : start + _PER_PAGE]))
-                if start + _PER_PAGE < len(products):
-                    body += f'<a rel="next" href="?page={page + 1}">More</a>'
-                site[path if page == 1 else f"{path}?page={page}"] = _html(shelf, body)
-    return site
-
-
-class _Clerk(BaseHTTPRequestHandler):
+class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
-        page, kind = pages().get(self.path), "text/html"
-        if self.path == "/robots.txt":
-            page, kind = "User-agent: *\nDisallow: /basket\n", "text/plain"
-        body = (page or _html("Not found", "")).encode()
-        self.send_response(200 if page else 404)
-        self.send_header("Content-Type", f"{kind}; charset=utf-8")
-        self.send_header("Content-Length", str(len(body)))
+        if self.path == "/login":
+            self._send(200, _LOGIN_PAGE)
+        elif (page := pages().get(self.path)) is None:
+            self._send(404, html("Not found"))
+        elif self.path.startswith("/orders/"):
+            self._send_private(page)
+        else:
+            etag = f'"{zlib.crc32(page.encode()):08x}"'
+            status = 304 if etag in self.headers.get("If-None-Match", "") else 200
+            kind = _TYPES.get(self.path.rpartition(".")[2], "text/html")
+            self._send(status, page, {"ETag": etag}, kind)
+
+    def do_POST(self) -> None:
+        length = self.headers.get("Content-Length", "0")
+        if not length.isdecimal() or int(length) > _MOST_BODY_BYTES:
+            self._send(400, html("Bad request"), {"Connection": "close"})
+            return
+        body = self.rfile.read(int(length)).decode(errors="replace")
+        if self.path == "/api/products":
+            self._send_products(body)
+        elif self.path != "/login":
+            self._send(404, html("Not found"))
+        elif _LOGIN.items() <= set(parse_qsl(body)):
+            self._send(303, "", {"Location": "/orders/", **_session_cookie(_SESSION_PAGES)})
+        else:
+            self._send(403, _LOGIN_PAGE)
+
+    def _send_private(self, page: str) -> None:
+        if session := re.search(r"\bpages_left=([1-9]\d?)\b", self.headers.get("Cookie", "")):
+            self._send(200, page, _session_cookie(int(session[1]) - 1))
+        else:
+            self._send(302, "", {"Location": "/login"})
+
+    def _send_products(self, body: str) -> None:
+        """The request is ``{"after": cursor}``. The cursor is null at first, and after the end."""
+        paths = [None, *(article.path for article in articles())]
+        try:
+            start = paths.index(json.loads(body).get("after"))
+        except (ValueError, AttributeError):
+            self._send(400, '{"error": "after must be null or a cursor"}', kind="application/json")
+            return
+        end = start + _API_PAGE_SIZE
+        rows = [{"id": a.path, "name": a.name, "price": a.price} for a in articles()[start:end]]
+        answer = {"products": rows, "next": paths[end] if end < len(articles()) else None}
+        self._send(200, json.dumps(answer), kind="application/json")
+
+    def _send(
+        self, status: int, text: str, headers: dict[str, str] | None = None, kind: str = "text/html"
+    ) -> None:
+        body = b"" if status == 304 else text.encode()
+        self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
+        if status != 304:
+            self.send_header("Content-Type", f"{kind}; charset=utf-8")
+            self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
 
     def log_message(self, format: str, *args: object) -> None:
-        """Say nothing."""
+        """Requests are not logged."""
 
 
-class _Shop(ThreadingHTTPServer):
+def _session_cookie(pages_left: int) -> dict[str, str]:
+    return {"Set-Cookie": f"pages_left={pages_left}; Path=/orders"}
+
+
+class _Server(ThreadingHTTPServer):
     # The port is fixed so that plans, jobs and recordings outlive a process, and shared so that
     # several demos can run at once.
     allow_reuse_port = hasattr(socket, "SO_REUSEPORT")
     request_queue_size = 128
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """A crawl that stops hangs up in the middle of a response."""
+        """A crawl that stops may close its connection during a response, which is no error."""
 
 
 @cache
 def serve(port: int = PORT) -> str:
     """Serve the shop on loopback from a background thread, and return its URL."""
-    server = _Shop(("127.0.0.1", port), _Clerk)
+    server = _Server(("127.0.0.1", port), _Handler)
     threading.Thread(target=server.serve_forever, name="demo-shop", daemon=True).start()
     return f"http://127.0.0.1:{server.server_port}/"
