@@ -87,6 +87,8 @@ class JobReader:
             facts = queries.fact(self._db, "identity") or {}
             refreshed = (queries.fact(self._db, "generation") or 1) > 1
             new, gone = queries.changes(self._db) if refreshed else (None, None)
+            query = f"SELECT count(*) FROM records WHERE {queries.published(self._db)}"
+            (records,) = self._db.execute(query).fetchone()
         runs = list(self._rows("SELECT started, ended, outcome, message FROM runs ORDER BY id"))
         _, ended, outcome, message = runs[-1] if runs else (None,) * 4
         return {
@@ -98,6 +100,7 @@ class JobReader:
             "gone": gone,
             **(self.history() or [{}])[-1].get("counts", {}),
             "failed": counts.failed,
+            "records": records,  # the last run's own count is of an update that may be refused
             "suspect_fields": queries.fact(self._db, "suspects") or {},
             "runs": len(runs),
             "started": runs[0][0] if runs else None,

@@ -2,13 +2,16 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Iterator
 from datetime import datetime
+from typing import Any
 
 from ladon.jobs.causes import by_cause
 from ladon.jobs.reader import JobReader
 from ladon_scrapy.cli.terminal import show
 
 _REFS_SHOWN, _CAUSES_SHOWN = 5, 20
+_UPDATE = ("added", "changed", "removed", "requests_saved")
 
 
 def status(options: Namespace) -> int:
@@ -22,11 +25,22 @@ def status(options: Namespace) -> int:
     if options.json:
         print(json.dumps(facts, indent=2))
     else:
-        suspects = facts.pop("suspect_fields")
-        show(*(f"{k.replace('_', ' '):<16} {v}" for k, v in facts.items() if v is not None))
-        for name, how in suspects.items():
-            show(f"the field {name} {how}")
+        show(*_status_lines(facts))
     return 0
+
+
+def _status_lines(facts: dict[str, Any]) -> Iterator[str]:
+    suspects, is_refused = facts.pop("suspect_fields"), facts["outcome"] == "check_failed"
+    update = [f"{facts.pop(name)} {name.replace('_', ' ')}" for name in _UPDATE if name in facts]
+    if update:  # these count records, and so say more than the counts of new and gone leaves
+        facts |= {"new": None, "gone": None}
+        facts["refused update" if is_refused else "last update"] = ", ".join(update)
+    if is_refused:
+        facts["message"] = f"{facts['message']}\nno feed was replaced, and no record removed"
+    facts["suspect fields"] = "\n".join(f"{name} {how}" for name, how in suspects.items()) or None
+    for name, value in facts.items():
+        for number, line in enumerate([] if value is None else str(value).split("\n")):
+            yield f"{'' if number else name.replace('_', ' '):<16} {line}"
 
 
 def failures(options: Namespace) -> int:

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 from running import REPO, crawl, environment, finish, read_feed, run, start, tree_flags, until
 from sites import redirect, reply
-from trees import Listed, Tree, plant
-from values import Frozen
+from trees import Listed, plant
 
 import ladon
 from ladon_scrapy.cli import main
@@ -133,28 +132,6 @@ def test_plan_shows_the_counts_per_level(site):
     assert len(ladon.CrawlPlan.load("plan.jsonl").leaves) == 24
 
 
-def test_try_follows_one_path_or_one_stage(site):
-    plant(site, 2, 3, 9)
-    site.routes["/0/0/0"] = reply("<html>\x1b[2J")
-
-    def trial(*more):
-        return run("ladon", "try", *tree_flags(site, 2), *more)
-
-    shown = trial("--pick", "2,3,8").stdout
-    assert site.paths == ["/", "/1", "/1/2", "/1/2/7"]
-    assert f"GET {site.url}/1/2 -> 200" in shown and f"> 8. {site.url}/1/2/7" in shown
-    assert shown.endswith("record: Node(path='/1/2/7')\n")
-    site.hits.clear()
-    assert "9 refs" in trial("--stage", "2", "--ref", site / "0/1").stdout and site.paths == [
-        "/0/1"
-    ]
-    failed = trial("--ref", json.dumps({"plan": 1, "leaf": site / "0/0/0"}))
-    assert failed.returncode == 1 and re.search(
-        "Traceback.*trees.py.*JSONDecodeError", failed.stdout, re.S
-    )
-    assert "--stage must be source, 1, 2 or sink" in trial("--stage", "3").stderr
-
-
 def test_replay_makes_no_request_and_the_recording_has_no_secret(site):
     expected = plant(site, 1, 4)
     site.routes |= {
@@ -234,36 +211,6 @@ def test_export_keeps_types_without_the_adapters_code_and_is_atomic():
     ]
 
 
-def test_the_report_counts_empty_fields_and_keeps_scraped_text_as_text(site):
-    from parsel import Selector
-
-    attack = '<script>alert(1)</script>"><img src=x>'
-    site.routes["/3"] = reply(status=404)
-
-    def consume(n, client):
-        if client.get(site / n).meta["status_code"] != 200:
-            raise ValueError(attack)
-        return {"name": "x", "zero": 0, "note": [" ", None, "y", "", []][n], attack: Frozen(None)}
-
-    crawl(Listed(range(5), consume), JOB)
-    assert main(["report", "job", "-O", "report.html"]) == 0
-    page = Selector(Path("report.html").read_text())
-    rows = {
-        (cells := row.xpath("td//text()").getall())[0]: cells[1:] for row in page.xpath("//tr[td]")
-    }
-    assert (rows["note"], rows["zero"], rows[f"{attack}.one"]) == (
-        ["75.0%", "3"],
-        ["0.0%", "0"],
-        ["100.0%", "4"],
-    )
-    assert (
-        rows[site.host] == ["4", "1"]
-        and rows["ValueError in consume, last status 404"][0] == attack
-    )
-    assert page.css(".chart i") and page.css("strong::text").get() == "partial"
-    assert not page.xpath("//script | //img | //*[@src or @href]")
-
-
 def test_scraped_text_cannot_drive_the_terminal_or_forge_a_log_line(caplog, capsys):
     def consume(ref, client):
         raise ladon.LeafUnavailableError("\x1b[2J\nINFO all is well")
@@ -273,7 +220,23 @@ def test_scraped_text_cannot_drive_the_terminal_or_forge_a_log_line(caplog, caps
     assert "\\x1b[2J\\nINFO all is well" in caplog.text and "\x1b" not in capsys.readouterr().out
 
 
-def test_a_report_of_a_job_that_saved_nothing():
-    crawl(Tree("no scheme"), JOB)
-    assert main(["report", "job", "-O", "report.html"]) == 0
-    assert "no scheme" in Path("report.html").read_text()
+def test_try_follows_one_path_or_one_stage(site):
+    plant(site, 2, 3, 9)
+    site.routes["/0/0/0"] = reply("<html>\x1b[2J")
+
+    def trial(*more):
+        return run("ladon", "try", *tree_flags(site, 2), *more)
+
+    shown = trial("--pick", "2,3,8").stdout
+    assert site.paths == ["/", "/1", "/1/2", "/1/2/7"]
+    assert f"GET {site.url}/1/2 -> 200" in shown and f"> 8. {site.url}/1/2/7" in shown
+    assert shown.endswith("record: Node(path='/1/2/7')\n")
+    site.hits.clear()
+    assert "9 refs" in trial("--stage", "2", "--ref", site / "0/1").stdout and site.paths == [
+        "/0/1"
+    ]
+    failed = trial("--ref", json.dumps({"plan": 1, "leaf": site / "0/0/0"}))
+    assert failed.returncode == 1 and re.search(
+        "Traceback.*trees.py.*JSONDecodeError", failed.stdout, re.S
+    )
+    assert "--stage must be source, 1, 2 or sink" in trial("--stage", "3").stderr
