@@ -11,10 +11,9 @@ from scrapy.crawler import Crawler
 from scrapy.http import Headers
 from scrapy.settings import BaseSettings
 from scrapy.utils._download_handlers import get_warnsize
-from scrapy.utils._sitemap import Sitemap, sitemap_urls_from_robots
 from scrapy.utils._ssl import _make_ssl_context
 
-__all__ = ["Sitemap", "get_warnsize", "sitemap_urls_from_robots"]
+__all__ = ["get_warnsize"]
 
 RawHeaders = dict[bytes, list[bytes]]
 

@@ -2,104 +2,132 @@
 
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
-from typing import Any
+from collections.abc import Awaitable, Callable
+from datetime import UTC, date, datetime, time
 from urllib.parse import urljoin, urlsplit
 
-from lxml.etree import XMLSyntaxError
 from scrapy.exceptions import DecompressionError
 
 from ladon.base.coroutines import finish_now
 from ladon.networking.protocols import AsyncHttpClientProtocol, SyncHttpClientProtocol
+from ladon.networking.tracker import report_gap
 from ladon.networking.types import Result
 from ladon.plugins.errors import ChildListUnavailableError
 from ladon.plugins.models import Ref
-from ladon_scrapy.compat.internals import Sitemap, sitemap_urls_from_robots
 from ladon_scrapy.http11.errors import Refused
 from ladon_scrapy.middlewares.decompress import decoded
+from ladon_scrapy.parsing.links import web_url
+from ladon_scrapy.parsing.sitemap_formats import SitemapError, read_entries
 
 # The sitemaps protocol allows 50,000 sitemaps in an index, and 50 MB in each.
-MOST_SITEMAPS = 100_000
-MOST_BYTES = 64 * 1024**2
-_BLANKS = b"\xef\xbb\xbf \t\r\n"
+MAX_SITEMAPS = 100_000
+MAX_BYTES = 64 * 1024**2
+_SITEMAP_LINE = re.compile(r"[\ufeff \t]*sitemap[ \t]*:([^#]*)", re.I)
 
 
 class _Sitemaps:
-    def __init__(self, *urls: str, matching: str = "", follow: str = "") -> None:
-        """Each URL is a site, its robots.txt, a sitemap or an index.
+    def __init__(
+        self, *urls: str, matching: str = "", follow: str = "", since: date | str | None = None
+    ) -> None:
+        """Each URL is a site, its robots.txt, a sitemap, an index or a feed.
 
         ``matching`` is a regular expression for the pages to keep, and ``follow`` one for the
-        sitemaps of an index to read.
+        sitemaps of an index to read. ``since`` leaves out both if their ``lastmod`` is earlier.
         """
         if not urls:
             raise ValueError("a sitemap source needs at least one URL")
-        self._urls = [
-            url if urlsplit(url).path.strip("/") else urljoin(url, "/robots.txt") for url in urls
-        ]
+        self._urls = [urljoin(url, "/robots.txt") if _is_site(url) else url for url in urls]
         self._matching, self._follow = re.compile(matching), re.compile(follow)
+        self._since = None if since is None else _moment(since)
 
     async def _read(self, get: Callable[[str], Awaitable[Result[bytes]]]) -> list[Ref]:
         todo, seen = deque(self._urls), set()
         pages: dict[str, Ref] = {}
+        failures: dict[str, Exception] = {}
+        read_any = False
         while todo:
             if (url := todo.popleft()) in seen:
                 continue
             seen.add(url)
-            if len(seen) > MOST_SITEMAPS:
-                raise ChildListUnavailableError(f"there are over {MOST_SITEMAPS:,} sitemaps")
+            if len(seen) > MAX_SITEMAPS:
+                raise ChildListUnavailableError(f"there are over {MAX_SITEMAPS:,} sitemaps")
             result = await get(url)
-            if urlsplit(url).path == "/robots.txt":
-                todo += _named_in_robots(url, result)
+            final_url = result.meta.get("url", url)
+            try:
+                if url.partition("?")[0].endswith("/robots.txt"):
+                    todo += _named_in_robots(final_url, result) or [urljoin(url, "/sitemap.xml")]
+                    continue
+                is_index, entries = read_entries(_body(result), final_url)
+            except SitemapError as error:
+                failures[url] = ChildListUnavailableError(f"cannot read the sitemap {url}: {error}")
                 continue
-            for is_index, entry in _entries(url, _body(url, result)):
-                location = urljoin(result.meta.get("url", url), entry.pop("loc"))
+            read_any |= not is_index
+            for entry in entries:
+                location, lastmod = entry.pop("loc"), entry.get("lastmod") or None
+                if self._is_old(lastmod):
+                    continue
                 if is_index and self._follow.search(location):
                     todo.append(location)
                 elif not is_index and self._matching.search(location):
-                    pages.setdefault(location, Ref(location, entry))
+                    pages.setdefault(location, Ref(location, entry, version=lastmod))
+        for url, failure in failures.items():
+            # Roots that were silently missing would look like a smaller site.
+            if not (read_any and report_gap(url, failure)):
+                raise failure
         return list(pages.values())
+
+    def _is_old(self, lastmod: str | None) -> bool:
+        """A date with no time may mean any moment of its day, month or year."""
+        if self._since is None or lastmod is None:
+            return False
+        if re.fullmatch(r"\d{4}(-\d\d){0,2}", lastmod):
+            return lastmod < self._since.isoformat()[: len(lastmod)]
+        try:
+            return _moment(lastmod) < self._since
+        except ValueError:
+            return False
+
+
+def _is_site(url: str) -> bool:
+    parts = urlsplit(url)
+    return not parts.path.strip("/") and not parts.query  # "/?feed=rss2" is a feed
+
+
+def _moment(value: date | str) -> datetime:
+    """A time with no zone is taken as UTC."""
+    try:
+        if not isinstance(value, date):
+            value = datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        raise ValueError(f"since must be a date, a datetime or ISO text, got {value!r}") from None
+    if not isinstance(value, datetime):
+        value = datetime.combine(value, time())
+    return value.replace(tzinfo=value.tzinfo or UTC)
 
 
 def _named_in_robots(url: str, result: Result[bytes]) -> list[str]:
-    absent = result.ok and 400 <= result.meta.get("status_code", 200) < 500
-    named = [] if absent else list(sitemap_urls_from_robots(_body(url, result), url))
-    return named or [urljoin(url, "/sitemap.xml")]
+    if result.ok and 400 <= result.meta.get("status_code", 200) < 500:
+        return []
+    lines = map(_SITEMAP_LINE.match, _body(result).decode(errors="replace").splitlines())
+    names = (line[1].strip() for line in lines if line)
+    return [web_url(url, name) or name for name in names if name]
 
 
-def _body(url: str, result: Result[bytes]) -> bytes:
-    """Roots that were silently missing would look like a smaller site, so any failure is raised."""
-    if result.value is None:
-        raise ChildListUnavailableError(f"cannot read the sitemap {url}: {result.error}")
+def _body(result: Result[bytes]) -> bytes:
+    if (body := result.value) is None:
+        raise SitemapError(result.error)
     if (status := result.meta.get("status_code", 200)) >= 400:
-        raise ChildListUnavailableError(f"cannot read the sitemap {url}: HTTP {status}")
-    body = result.value
+        raise SitemapError(f"HTTP {status}")
     try:
-        body = b"".join(decoded([body], ["gzip"], MOST_BYTES)) if body[:2] == b"\x1f\x8b" else body
-    except (DecompressionError, Refused) as error:
-        raise ChildListUnavailableError(f"cannot read the sitemap {url}: {error}") from None
-    return body.lstrip(_BLANKS)
-
-
-def _entries(url: str, body: bytes) -> Iterator[tuple[bool, dict[str, Any]]]:
-    if body.startswith(b"http"):  # the protocol's text form: a URL a line
-        lines = body.decode(errors="replace").splitlines()
-        yield from ((False, {"loc": line.strip()}) for line in lines if line.strip())
-        return
-    try:
-        sitemap = Sitemap(body)
-    except (XMLSyntaxError, StopIteration):
-        raise ChildListUnavailableError(f"{url} is not a sitemap") from None
-    if sitemap.type not in ("urlset", "sitemapindex"):
-        raise ChildListUnavailableError(f"{url} is not a sitemap: it starts with <{sitemap.type}>")
-    # Scrapy's parser recovers from anything, and so would give half of a file that was cut off.
-    closing = rb"</([\w.-]+:)?%b\s*>|<([\w.-]+:)?%b[^<>]*/>" % (2 * (sitemap.type.encode(),))
-    if not re.search(closing, body[-4096:]):
-        raise ChildListUnavailableError(f"the sitemap {url} is cut short")
-    yield from ((sitemap.type == "sitemapindex", entry) for entry in sitemap if entry["loc"])
+        return b"".join(decoded([body], ["gzip"] if body[:2] == b"\x1f\x8b" else [], MAX_BYTES))
+    except DecompressionError as error:
+        raise SitemapError(error) from None
+    except Refused:
+        raise SitemapError(f"it is over {MAX_BYTES // 1024**2} MiB") from None
 
 
 class SitemapSource(_Sitemaps):
-    """Each root is a ``Ref`` with the sitemap's ``lastmod`` and the like in ``raw``."""
+    """Each root is a ``Ref`` with ``lastmod`` as its version, and the entry's fields in ``raw``."""
 
     def discover(self, client: SyncHttpClientProtocol) -> list[Ref]:
         async def get(url: str) -> Result[bytes]:

@@ -1,0 +1,92 @@
+"""Links made absolute by the WHATWG URL standard, as a browser does it."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote_from_bytes
+
+from ada_url import join_url
+from frostwork.encoding import codec_name, decode
+
+_UNICODE = ("UTF-8", "UTF-16LE", "UTF-16BE", "replacement")
+_MULTI_BYTE = ("GBK", "gb18030", "Big5", "EUC-JP", "ISO-2022-JP", "Shift_JIS", "EUC-KR")
+_QUERY = re.compile(r"([^?#]*\?)([^#]*)(.*)", re.S)
+_SAFE_IN_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"
+_CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
+_ANY_FILE = "ladon-any-file"
+_LONGEST_CACHED = 300
+
+
+def resolve(base: str, link: str, encoding: str = "UTF-8") -> str:
+    """``link`` as an absolute URL. It is a ``ValueError`` if it makes none."""
+    if not link.isascii() and encoding not in _UNICODE:
+        link = _with_encoded_query(link, encoding)
+    try:
+        return join_url(base or link, link)
+    except ValueError:
+        raise ValueError(f"the link {link[:200]!r} is not a valid URL") from None
+
+
+def web_links(base: str, links: Iterable[str], encoding: str) -> list[str]:
+    """The http and https URLs among these links, without fragments, each once, in order."""
+    folder = base
+    if base.startswith(("http://", "https://")):
+        folder = base.partition("#")[0].partition("?")[0].rpartition("/")[0] + "/" + _ANY_FILE
+    urls: dict[str, None] = {}
+    # The "#" is kept because a space before it is part of the URL, and one at the end is not.
+    for link in {link[: link.find("#") + 1] or link: None for link in links}:
+        url = _cached_web_url(folder, link, encoding) if len(link) < _LONGEST_CACHED else _ANY_FILE
+        if _ANY_FILE in url:  # such as "?page=2", which depends on more than the folder
+            url = web_url(base, link, encoding)
+        urls[url] = None
+    urls.pop("", None)
+    return list(urls)
+
+
+def web_url(base: str, link: str, encoding: str = "UTF-8") -> str:
+    """The link's URL without its fragment, or "" unless it is a valid http or https one."""
+    try:
+        url = resolve(base, link, encoding)
+    except ValueError:
+        return ""
+    return url.partition("#")[0] if url.startswith(("http:", "https:")) else ""
+
+
+# The pages of one folder share most of their links.
+_cached_web_url = lru_cache(maxsize=16_384)(web_url)
+
+
+def encode(text: str, encoding: str, errors: str = "xmlcharrefreplace") -> bytes:
+    """Text as a page in this encoding sends it, in a query or a form."""
+    if encoding in _UNICODE:
+        return text.encode("utf-8", errors)
+    if encoding in _MULTI_BYTE:
+        return text.encode(codec_name(encoding) or encoding, errors)
+    return codecs.charmap_encode(text, errors, _byte_table(encoding))[0]
+
+
+@lru_cache
+def _byte_table(encoding: str) -> Any:
+    """Python's own single-byte codecs lack a few characters that browsers have."""
+    return codecs.charmap_build(decode(bytes(range(256)), encoding).replace("\ufffd", "\ufffe"))
+
+
+def _with_encoded_query(link: str, encoding: str) -> str:
+    """ada-url knows only UTF-8, which is right for every part of a URL but the query."""
+    parts = _QUERY.match(re.sub("[\t\r\n]", "", link).strip(_CONTROLS_AND_SPACE))
+    if parts is None:
+        return link
+    query = quote_from_bytes(encode(parts[2], encoding, "ladon-url"), _SAFE_IN_QUERY)
+    return parts[1] + query + parts[3]
+
+
+def _escaped_reference(error: UnicodeError) -> tuple[str, int]:
+    """A character that the encoding lacks goes into a query as ``&#N;``, percent-encoded."""
+    assert isinstance(error, UnicodeEncodeError)
+    missing = error.object[error.start : error.end]
+    return "".join(f"%26%23{ord(character)}%3B" for character in missing), error.end
+
+
+codecs.register_error("ladon-url", _escaped_reference)
