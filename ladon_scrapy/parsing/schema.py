@@ -26,6 +26,11 @@ LINKS = "<links>"
 
 # These depend on what follows an element's start. frostwork 0.2.2 can miss or repeat a value there.
 _LOOKS_AHEAD = re.compile(r":(?:has|contains|last-|nth-last-|only-)", re.I)
+# A selector that can match a <body> or <html> that the page never wrote. The two parsers do not
+# always supply those alike.
+_MATCHES_IMPLIED = re.compile(
+    r"(?:^|[\s>+~,])(?:[*:]|(?:html|head|body)\b)[^\s>+~,]*\s*(?:,|$)", re.I
+)
 
 
 class _Field(NamedTuple):
@@ -113,7 +118,7 @@ def _have_same_values(fields: tuple[_Field, ...]) -> bool:
         elif any(endings):
             raise ValueError(f"the blocks of {name!r} must be elements, got {css!r}")
         else:
-            same &= _have_same_values(inner)
+            same &= _have_same_values(inner) and not _MATCHES_IMPLIED.search(css)
     return same
 
 
