@@ -1,7 +1,6 @@
 """Everything private to Scrapy that this project touches. test_internals.py pins it."""
 
 import ssl
-from collections.abc import Iterable
 from typing import Any, cast
 
 from pydispatch import dispatcher
@@ -33,17 +32,6 @@ def raw_headers(headers: Headers) -> RawHeaders:
 def put_raw_headers(headers: Headers, raw: RawHeaders) -> None:
     """Add headers whose names are known not to be there in any spelling."""
     dict.update(headers, raw)
-
-
-def grouped(pairs: Iterable[tuple[bytes, bytes]]) -> RawHeaders:
-    """Header lines as ``Headers`` keeps them: by the first spelling of each name."""
-    by_name: dict[bytes, tuple[bytes, list[bytes]]] = {}
-    for name, value in pairs:
-        if (lower := name.lower()) in by_name:
-            by_name[lower][1].append(value)
-        else:
-            by_name[lower] = (name, [value])
-    return dict(by_name.values())
 
 
 def start_delay(downloader: Downloader) -> float:

@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-from collections.abc import Iterable
 from math import inf
 from time import monotonic
 from typing import Protocol, cast
@@ -11,7 +10,7 @@ from scrapy.exceptions import DownloadFailedError, ResponseDataLossError
 
 from ladon_scrapy.http11.chunks import ChunkDecoder
 from ladon_scrapy.http11.errors import Refused, StaleConnectionError
-from ladon_scrapy.http11.head import HEAD_END, LEADING_JUNK, Field, Head, invalid
+from ladon_scrapy.http11.head import HEAD_END, LEADING_JUNK, Head, invalid
 
 MAX_HEAD_BYTES = 512 * 1024
 # How long to wait for bytes that only the connection's reuse needs: a redirect's body, trailers.
@@ -22,14 +21,7 @@ class Listener(Protocol):
     needs_body: bool
     """False, after ``begin``, for a redirect that will be followed."""
 
-    def begin(
-        self,
-        status: int,
-        reason: str | None,
-        protocol: str,
-        lines: Iterable[Field],
-        length: int | None,
-    ) -> None: ...
+    def begin(self, head: Head) -> None: ...
 
     def add(self, chunk: bytes) -> None: ...
 
@@ -157,8 +149,7 @@ class Connection(asyncio.Protocol):
 
     def _begin(self, head: Head, data: bytes) -> None:
         self._head, self._buffer, listener = head, None, self._listener
-        reason = head.reason.decode("latin-1")
-        listener.begin(head.status, reason, f"HTTP/{head.version}", head.fields, head.length)
+        listener.begin(head)
         if self._head_only or head.status in (204, 304):
             self._complete(head, data)
             return

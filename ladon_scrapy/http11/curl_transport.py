@@ -17,6 +17,7 @@ from ladon.networking.urls import host_of
 from ladon_scrapy.compat.curl import call_before_each_request
 from ladon_scrapy.http11.errors import StaleConnectionError
 from ladon_scrapy.http11.exchange import Exchange
+from ladon_scrapy.http11.head import Head, invalid
 from ladon_scrapy.http11.headers import checked_headers
 from ladon_scrapy.http11.pool import MOST_IDLE, connection_limit
 from ladon_scrapy.http11.state import wire_state
@@ -54,7 +55,7 @@ class CurlTransport:
                 curl.setopt(option, value)
             curl.impersonate(self._browser)
             await self._multi.add_handle(curl)
-            reader.begin()
+            reader.end()
         except CurlError as error:
             if error.code == CurlECode.PARTIAL_FILE:
                 reader.begin()
@@ -141,6 +142,7 @@ class _Reader:
         self._exchange = exchange
         self._lines: list[bytes] = []
         self._begun = self._sent = False
+        self._left = 0
 
     def on_request(self, address: str) -> bool:
         """When a kept connection has closed, curl would send the request again at once, unpaced."""
@@ -152,14 +154,16 @@ class _Reader:
         return True
 
     def on_header(self, line: bytes) -> int:
-        if line[:5].upper() == b"HTTP/":
-            self._lines.clear()  # an interim response came before
-        self._lines.append(line.strip())
+        if not self._lines or self._lines[-1].strip():
+            self._lines.append(line)
+        elif line[:5].upper() == b"HTTP/":  # an interim response came before. Or it is a trailer.
+            self._lines = [line]
         return len(line)
 
     def on_body(self, chunk: bytes) -> int:
         try:
             self.begin()
+            self._left -= len(chunk)
             self._exchange.add(chunk)
         except Exception as error:
             self.error = error
@@ -170,13 +174,20 @@ class _Reader:
         if self._begun:
             return
         self._begun = True
-        protocol, status, *reason = self._lines[0].decode("latin-1").split(None, 2)
-        fields = (line.partition(b":") for line in self._lines[1:] if b":" in line)
-        pairs = [(name, value.strip()) for name, _, value in fields]
-        lengths = [int(v) for name, v in pairs if name.lower() == b"content-length" and v.isdigit()]
-        self._exchange.begin(
-            int(status), "".join(reason), protocol, pairs, max(lengths, default=None)
-        )
+        if not self._lines or self._lines[-1].strip():
+            raise invalid("its head was cut short")
+        head = Head(data := b"".join(self._lines))
+        if head.chunked and b"\ntransfer-encoding:" not in data.lower():
+            raise invalid("its Transfer-Encoding is malformed")  # curl would not decode the chunks
+        if self._exchange.request.method != "HEAD" and head.status not in (204, 304):
+            self._left = head.length or head.length_at_close or 0
+        self._exchange.begin(head)
+
+    def end(self) -> None:
+        """curl does not check a body against a ``Content-Length`` that it finds malformed."""
+        self.begin()
+        if self._left > 0:
+            raise exceptions.ResponseDataLossError("the body was cut short")
 
 
 def _translated(error: CurlError, exchange: Exchange) -> Exception:

@@ -5,7 +5,6 @@ import errno
 import logging
 import socket
 import ssl
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -17,6 +16,7 @@ from ladon.base.errors import MissingExtraError
 from ladon.base.extras import require_extra
 from ladon_scrapy.http11.connection import Connection
 from ladon_scrapy.http11.errors import OutOfFilesError, Refused
+from ladon_scrapy.http11.head import Head
 from ladon_scrapy.http11.resolver import Resolver
 from ladon_scrapy.http11.tls import bad_certificate, tls_context
 
@@ -127,10 +127,8 @@ class Dialer:
 class _TunnelAnswer:
     needs_body = True
 
-    def begin(
-        self, status: int, reason: object, protocol: object, lines: Iterable[object], length: object
-    ) -> None:
-        if not 200 <= status < 300:
+    def begin(self, head: Head) -> None:
+        if not 200 <= (status := head.status) < 300:
             raise exceptions.DownloadFailedError(f"the proxy refused a tunnel with HTTP {status}")
 
     def add(self, chunk: bytes) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import ipaddress
 import logging
-from collections.abc import Iterable
 from functools import lru_cache
 from time import monotonic
 from typing import Any, BinaryIO
@@ -19,6 +18,7 @@ from scrapy.responsetypes import responsetypes
 
 from ladon_scrapy.compat import internals
 from ladon_scrapy.http11.errors import too_large
+from ladon_scrapy.http11.head import Head
 
 logger = logging.getLogger(__name__)
 _address = lru_cache(maxsize=1024)(ipaddress.ip_address)
@@ -98,25 +98,19 @@ class Exchange:
         if self._notifier is not None:
             self._notifier.announce()
 
-    def begin(
-        self,
-        status: int,
-        reason: str | None,
-        protocol: str,
-        lines: Iterable[tuple[bytes, bytes]],
-        length: int | None,
-    ) -> None:
-        meta = self.request.meta
+    def begin(self, head: Head) -> None:
+        meta, status, length = self.request.meta, head.status, head.length
         meta["download_latency"] = monotonic() - self.started
-        meta[REASON] = reason
-        self._status, self._protocol, self._headers = status, protocol, Headers()
-        internals.put_raw_headers(self._headers, internals.grouped(lines))
+        meta[REASON] = head.reason.decode("latin-1")
+        self._head, self._headers = head, Headers()
+        internals.put_raw_headers(self._headers, dict(head.fields.values()))
         self.has_begun = True
         if status in _REDIRECTS and self._headers.get(b"Location"):
             self.needs_body = not self._follows(status)
         if path := meta.get("body_file"):
             self.file = open(path, "wb")  # noqa: SIM115
-        self._signal(signals.headers_received, headers=self._headers, body_length=length)
+        if internals.is_heard(self._limits.crawler, signals.headers_received):
+            self._signal(signals.headers_received, headers=self._headers, body_length=length)
         if length and self.request.method != "HEAD" and status != 304:
             self._check_size(length)
 
@@ -144,20 +138,26 @@ class Exchange:
             self._chunks.append(chunk)
         else:
             self.file.write(chunk)
-        self._signal(signals.bytes_received, data=chunk)
+        if internals.is_heard(self._limits.crawler, signals.bytes_received):
+            self._signal(signals.bytes_received, data=chunk)
 
     def response(self, *flags: str) -> Response:
         url, headers, meta = self.request.url, self._headers, self.request.meta
         response: Response
+        status, fields = self._head.status, self._head.fields
         if self.file is not None:
-            response = BodyFileResponse(url, self._status, body_file=meta["body_file"])
+            response = BodyFileResponse(url, status, body_file=meta["body_file"])
         else:
             body = b"".join(self._chunks)
-            response = response_class(headers, url, body)(url, self._status, body=body)
+            content_type = None if b"content-encoding" in fields else fields.get(b"content-type")
+            cls = _class_by_type(content_type[1][-1]) if content_type else Response
+            if cls is Response:
+                cls = response_class(headers, url, body)
+            response = cls(url, status, body=body)
         if 0 < (limit := internals.get_warnsize(meta, self._limits.warnsize)) < self._size:
             warn_of_size(url, self._size, limit)
         response.headers = headers
-        response.protocol = self._protocol
+        response.protocol = f"HTTP/{self._head.version}"
         response.certificate = self.certificate
         response.ip_address = _address(self.peer) if self.peer else None
         if flags:

@@ -11,8 +11,6 @@ from math import inf
 import httptools
 from scrapy.exceptions import DownloadFailedError
 
-Field = tuple[bytes, bytes]
-
 HEAD_END = re.compile(rb"\n\r{0,4}\n")
 # What servers print by accident before the status line: blank lines, NULs and a UTF-8 BOM.
 LEADING_JUNK = b" \t\r\n\0\xef\xbb\xbf"
@@ -21,7 +19,6 @@ _STATUS = re.compile(rb"HTTP(?:/(\d)(?:\.(\d+))?)?[ \t]+(\d{3})(?!\d)(.*)", re.I
 _NAME = re.compile(rb"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _NUMBER = re.compile(rb"[+\"]?0*(\d{1,30})")
 _TIMEOUT = re.compile(rb"\btimeout\s*=\s*\"?(\d{1,9})", re.I)
-_FRAMING_NAME_SIZES = frozenset({10, 14, 17})
 _AS_SPACES = bytes.maketrans(b"\0\r", b"  ")  # RFC 9110, section 5.5
 _COMPRESSIONS = (b"gzip", b"x-gzip", b"deflate", b"br", b"zstd")
 
@@ -42,7 +39,8 @@ class Head:
 
     def __init__(self, data: bytes) -> None:
         """``data`` runs from the status line to the blank line."""
-        self.fields: list[Field] = []
+        self.fields: dict[bytes, tuple[bytes, list[bytes]]] = {}
+        """The first spelling and the values of each name, by its lower case."""
         self.reason = b""
         parser = httptools.HttpResponseParser(self)
         try:
@@ -56,7 +54,10 @@ class Head:
         self.reason = reason
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self.fields.append((name, value.rstrip()))
+        if (lower := name.lower()) in self.fields:
+            self.fields[lower][1].append(value.rstrip())
+        else:
+            self.fields[lower] = name, [value.rstrip()]
 
     def _parse_leniently(self, data: bytes) -> None:
         first, *lines = (line.rstrip(b"\r").translate(_AS_SPACES) for line in data.split(b"\n"))
@@ -74,31 +75,26 @@ class Head:
                 fields.append((name, parts := [value.strip()]))
             else:
                 parts = None
-        self.fields = [(name, b" ".join(filter(None, parts))) for name, parts in fields]
+        self.fields.clear()
+        for name, parts in fields:
+            self.on_header(name, b" ".join(filter(None, parts)))
 
     def _read_framing(self) -> None:
         """RFC 9112, sections 6.3 and 9.3."""
-        lengths, codings, options = [], [], b""
-        for name, value in self.fields:
-            if len(name) not in _FRAMING_NAME_SIZES:
-                continue
-            if (name := name.lower()) == b"content-length":
-                lengths.append(value)
-            elif name == b"transfer-encoding":
-                codings.append(value)
-            elif name == b"connection":
-                options += value.lower()
-            elif name == b"keep-alive":
-                self.idle_seconds = _idle_seconds(value)
-        if options or self.version != "1.1":
-            kept = self.version == "1.1" or b"keep-alive" in options
-            if not kept or b"close" in options:
-                self.idle_seconds = 0
-        if codings:
-            self._read_codings(_items(codings), has_length=bool(lengths))
-        if len(lengths) == 1 and not codings and lengths[0].isdigit() and len(lengths[0]) < 20:
+        fields = self.fields
+        if keep_alive := fields.get(b"keep-alive"):
+            self.idle_seconds = _idle_seconds(keep_alive[1][0])
+        options = b"".join(fields[b"connection"][1]).lower() if b"connection" in fields else b""
+        if options.count(b"close") or (self.version != "1.1" and b"keep-alive" not in options):
+            self.idle_seconds = 0
+        lengths = fields[b"content-length"][1] if b"content-length" in fields else []
+        if codings := fields.get(b"transfer-encoding"):
+            self._read_codings(_items(codings[1]), has_length=bool(lengths))
+        if self.chunked or not lengths:
+            return
+        if len(lengths) == 1 and lengths[0].isdigit() and len(lengths[0]) < 20:
             self.length = int(lengths[0])
-        elif lengths and not self.chunked:
+        else:
             self._read_lengths(_items(lengths))
 
     def _read_codings(self, names: list[bytes], has_length: bool) -> None:
@@ -111,7 +107,7 @@ class Head:
             raise invalid(f"its Transfer-Encoding {min(unknown)[:40]!r} is unknown")
         # The decompression middleware undoes these, as it does the content's own.
         if compressions := [name for name in names if name in _COMPRESSIONS]:
-            self.fields.append((b"Content-Encoding", b", ".join(compressions)))
+            self.on_header(b"Content-Encoding", b", ".join(compressions))
 
     def _read_lengths(self, values: list[bytes]) -> None:
         matches = [_NUMBER.match(value) for value in values]

@@ -247,6 +247,7 @@ CASES = {
     "a short body": Case(PLAIN[:-1], **CUT),
     "a short body under a sloppy head": Case(field(b"A B: c").data[:-1], **CUT),
     "a short body under a malformed length": framed(b"Content-Length: 41 bytes", **CUT),
+    "a short body under a sloppy length": framed(b"Content-Length : 41", **CUT),
     "half a chunk": chunks(b"29\r\n@", **CUT),
     "no last chunk": chunks(b"28\r\n@\r\n", **CUT),
     "half of gzip": coded(b"gzip", GZIP[:-12], **CUT),

@@ -34,7 +34,7 @@ def test_the_methods_that_we_override_exist():
 def test_headers_are_a_dict_of_lists_under_their_first_spelling():
     lines = [(b"X-A", b"1"), (b"b", b"2"), (b"x-a", b"3")]
     ours = Headers()
-    internals.put_raw_headers(ours, internals.grouped(lines))
+    internals.put_raw_headers(ours, {b"X-A": [b"1", b"3"], b"b": [b"2"]})
     assert ours == Headers(lines) and internals.header(Headers(lines), b"x-a") == [b"1", b"3"]
 
 

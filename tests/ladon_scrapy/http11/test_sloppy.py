@@ -10,7 +10,7 @@ import requests
 from scrapy.exceptions import DecompressionError, DownloadFailedError
 from sloppy import CASES, CHUNKED, OK, PAGE, RawServer, field
 
-from ladon import HttpClient, TransientNetworkError
+from ladon import HttpClient, HttpClientConfig, TransientNetworkError
 from ladon_scrapy.http11.head import Head
 from ladon_scrapy.middlewares.decompress import decoded
 
@@ -47,6 +47,17 @@ def test_each_sloppy_response_gives_its_body_or_an_error(server, seed):
             found[name] = body_or_none(client.get(url, timeout=10))
     assert len(CASES) > 150
     assert found == {name: case.body for name, case in CASES.items()}
+
+
+def test_the_curl_backend_never_gives_a_wrong_body(server):
+    config, found = HttpClientConfig(backend="curl-cffi", impersonate="chrome"), {}
+    with HttpClient(config) as client:
+        for name, case in CASES.items():
+            found[name] = client.get(server.url_of([case.data], True), timeout=10).value
+    assert {
+        name: body for name, body in found.items() if body not in (None, CASES[name].body)
+    } == {}
+    assert sum(body is not None for body in found.values()) > 100
 
 
 def by_curl(url):
