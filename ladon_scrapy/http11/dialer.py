@@ -88,13 +88,16 @@ class Dialer:
             ) from None
 
     async def _wrap(self, sock: socket.socket, url: SplitResult, is_proxy: bool) -> Connection:
+        loop, handed_over = asyncio.get_running_loop(), False
         try:
-            tls = self._tls(url, is_proxy) if url.scheme == "https" else (None, None)
-            _, connection = await asyncio.get_running_loop().create_connection(
-                Connection, sock=sock, ssl=tls[0], server_hostname=tls[1]
+            context, name = self._tls(url, is_proxy) if url.scheme == "https" else (None, None)
+            handed_over = not isinstance(loop, asyncio.BaseEventLoop)
+            _, connection = await loop.create_connection(
+                Connection, sock=sock, ssl=context, server_hostname=name
             )
         except BaseException:
-            sock.close()
+            # uvloop closes the descriptor itself. A second close could hit another file.
+            sock.detach() if handed_over else sock.close()
             raise
         return connection
 
