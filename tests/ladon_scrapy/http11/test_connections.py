@@ -126,13 +126,10 @@ asyncio.run(main(*json.loads(sys.argv[1])))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "crowd"),
-    [
-        ({}, 0),
-        pytest.param({}, 200, marks=pytest.mark.slow),
-        pytest.param(CURL, 0, marks=pytest.mark.slow),
-    ],
+    [({}, 0), ({}, 200), (CURL, 0)],
     ids=["built-in", "files opened later", "curl"],
 )
 def test_a_thousand_hosts_fit_in_256_open_files(config, crowd):
