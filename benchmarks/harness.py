@@ -18,7 +18,9 @@ PEERS = {
     "scrapy": ["scrapy==2.20.*"],
     "ladon": ["ladon-crawl==0.3.2", "parsel"],
     "crawlee": ["crawlee[parsel]==1.11.*"],
+    "scrapling": ["scrapling[fetchers]==0.5.*"],
 }
+_EXTRACTOR = ["frostwork>=0.2.2", "ada-url>=4"]  # manuals.py runs each peer with it too
 _LONGEST_RUN = 900
 
 
@@ -27,7 +29,7 @@ def peer(name):
     home = HERE / ".peers" / name
     if not (home / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
-        subprocess.run([home / "bin/pip", "install", "-q", *PEERS[name]], check=True)
+        subprocess.run([home / "bin/pip", "install", "-q", *PEERS[name], *_EXTRACTOR], check=True)
         (home / "ready").touch()
     return home / "bin"
 
