@@ -42,7 +42,15 @@ def _extractor():
     schema = frostwork.Page().field_all("links", "a::attr(href)")
     for name, css in FIELDS.items():
         schema.field(name, css) if isinstance(css, str) else schema.field_all(name, css[0])
-    return schema, lru_cache(maxsize=16_384)(join_url)
+
+    @lru_cache(maxsize=16_384)
+    def join(folder, href):
+        try:
+            return join_url(folder, href)
+        except ValueError:
+            return ""
+
+    return schema, join
 
 
 def with_frostwork(url, body, site):
