@@ -215,9 +215,8 @@ class Job:
                     "UPDATE runs SET ended = ?, outcome = ?, message = ? WHERE id = ?",
                     (time.time(), outcome, message and database.storable(message), self._run),
                 )
-                if (
-                    complete
-                ):  # only now, so that a kill before the feeds are stored resumes this pass
+                # Only now, so that a kill before the feeds are stored resumes this pass.
+                if complete:
                     self.note(**{"pass": None, "listed": listed})
             self._batches.commit()
 

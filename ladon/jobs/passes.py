@@ -37,12 +37,14 @@ def begin_pass(db: sqlite3.Connection, config: RunConfig, is_same_work: bool) ->
     again = "1" if begins or config.retry_failed else "stage NOT IN ('expand', 'consume')"
     db.execute(f"UPDATE nodes SET state = 0 WHERE id IN (SELECT node FROM failures WHERE {again})")
     db.execute(f"DELETE FROM failures WHERE {again}")
+    note(db, {"pass": mode if generation else asked, "generation": generation or 1})
+    if generation <= 1:  # whatever was asked for, there is no earlier pass to compare with
+        mode = None
     current = Pass(mode, generation or 1, published + bool(published or mode in _MODES[2:]))
     if begins:
         note(db, {"listed": False, "refused": False})
     if begins and current.is_update:
         _begin_update(db, published, every_leaf=mode == "update all")
-    note(db, {"pass": mode, "generation": current.generation})
     return current
 
 

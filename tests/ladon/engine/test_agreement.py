@@ -140,7 +140,8 @@ def test_all_ways_agree(seed, caplog):
     assert saved == expected
 
     caplog.clear()
-    spider = crawl(async_plugin if seed % 2 else plugin, leaf_limit=plugin.limit, on_leaf=on_leaf)
+    arguments = {"leaf_limit": plugin.limit, "on_leaf": on_leaf, "min_records": 0}
+    spider = crawl(async_plugin if seed % 2 else plugin, **arguments)
     planned = sum(consumed + failed for consumed, _, failed, _ in roots)
     assert spider.paths == expected
     assert spider.counts == (planned, len(expected), planned - len(expected), 0, 0)
