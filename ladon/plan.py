@@ -16,6 +16,7 @@ from typing_extensions import TypeVar
 from ladon import codec
 from ladon.base.errors import ExplainedError
 from ladon.base.files import atomic_write
+from ladon.base.passwords import Passwords
 from ladon.base.text import redact
 from ladon.networking.config import is_count, require
 
@@ -46,28 +47,40 @@ class CrawlPlan(Generic[LeafRefT_co]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan, whole or not at all."""
-        with atomic_write(Path(path)) as file:
-            file.write(_line(self.record, "record", errors=list(self.errors)))
-            file.writelines(_line(leaf, "leaf") for leaf in self.leaves)
+        hide = Passwords(Path(path).parent).hide
+        with atomic_write(Path(path), private=True) as file:
+            file.write(hide(_line(self.record, "record", errors=list(self.errors))).encode())
+            file.writelines(hide(_line(leaf, "leaf")).encode() for leaf in self.leaves)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "CrawlPlan[Any]":
         """Read a plan. The modules that define its refs' classes must be imported already."""
         try:
             with open(path, encoding="utf-8-sig") as file:
-                return parse_plan(file, str(path))
+                return parse_plan(file, str(path), Path(path).parent)
         except UnicodeDecodeError:
             raise PlanError(f"{path} is not UTF-8 text") from None
 
 
-def _line(value: object, key: str, **more: object) -> bytes:
+def _line(value: object, key: str, **more: object) -> str:
     try:
-        return orjson.dumps({"plan": VERSION, key: codec.encode(value), **more}) + b"\n"
+        return orjson.dumps({"plan": VERSION, key: codec.encode(value), **more}).decode() + "\n"
     except (codec.CodecError, orjson.JSONEncodeError) as error:
         raise PlanError(redact(f"the plan's {key} {value!s:.200}: {error}")) from None
 
 
-def parse_plan(lines: Iterable[str], name: str) -> CrawlPlan[Any]:
+def _with_passwords(line: str, passwords: Passwords) -> str:
+    try:
+        return passwords.restore(line)
+    except KeyError:
+        raise PlanError(
+            f"a URL's password is not in {passwords.path}. Copy that file from the folder in "
+            "which the plan was made"
+        ) from None
+
+
+def parse_plan(lines: Iterable[str], name: str, folder: Path = Path()) -> CrawlPlan[Any]:
+    passwords = Passwords(folder)
     records: list[object] = []
     leaves: list[object] = []
     errors: list[str] = []
@@ -75,7 +88,7 @@ def parse_plan(lines: Iterable[str], name: str) -> CrawlPlan[Any]:
         if not (text := line.strip()):
             continue
         try:
-            entry = orjson.loads(text)
+            entry = orjson.loads(_with_passwords(text, passwords))
             if not isinstance(entry, dict) or "plan" not in entry:
                 raise PlanError("this is no line of a plan")
             if entry["plan"] != VERSION:

@@ -2,13 +2,13 @@
 
 import re
 
-_PASSWORD = re.compile(r"""(://[^/?#\s:"']*):[^/?#\s"]+@""")
+URL_PASSWORD = re.compile(r"""(://[^/?#\s:"']*):([^/?#\s"]+)@""")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def redact(text: str) -> str:
     """The text with the password of every URL in it replaced by stars."""
-    return _PASSWORD.sub(r"\1:***@", text) if "@" in text else text
+    return URL_PASSWORD.sub(r"\1:***@", text) if "@" in text else text
 
 
 def printable(text: str) -> str:

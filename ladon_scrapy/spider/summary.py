@@ -76,7 +76,7 @@ class Summary:
         }
 
     def write(self, path: Path) -> None:
-        with atomic_write(path, sync=False) as file:
+        with atomic_write(path, sync=False, private=True) as file:
             file.write(orjson.dumps(self.facts(), option=orjson.OPT_INDENT_2) + b"\n")
 
     def lines(self) -> list[str]:

@@ -133,3 +133,21 @@ def test_what_cannot_be_stored_is_refused_by_name_and_the_old_file_stays():
     assert CrawlPlan.load("plan.jsonl") == PLAN and [p.name for p in Path().iterdir()] == [
         "plan.jsonl"
     ]
+
+
+def test_url_passwords_stay_out_of_the_file_and_still_come_back():
+    leaves = (Ref("http://a:s3cret@h/1", ["ftp://b:p%40ss\\@h"]), "http://a:other@h", "a@b:***@c")
+    plan = CrawlPlan("http://a:s3cret@h", leaves, ("http://a:***@h failed",))
+    plan.save("plan.jsonl")
+    text = Path("plan.jsonl").read_text()
+    assert not any(password in text for password in ("s3cret", "p%40ss", "other"))
+    assert {path.stat().st_mode & 0o777 for path in Path().iterdir() if path.is_file()} == {0o600}
+    plan.save("again.jsonl")
+    assert CrawlPlan.load("plan.jsonl") == plan and Path("again.jsonl").read_text() == text
+    Path("some.jsonl").write_text(text.splitlines()[2])
+    assert CrawlPlan.load("some.jsonl").leaves == leaves[1:2]
+    Path("elsewhere").mkdir()
+    with pytest.raises(
+        PlanError, match=r"line 1: a URL's password is not in elsewhere/.ladon-pass"
+    ):
+        CrawlPlan.load(Path("some.jsonl").rename("elsewhere/some.jsonl"))

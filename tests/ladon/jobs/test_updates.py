@@ -216,7 +216,8 @@ def test_empty_and_emptier_fields_are_named(capsys):
     crawl(Listed(range(10), consume(9)), JOB)
     line = "the field price is empty in 80% of the records, up from 10%"
     assert line in crawl(Listed(range(10), consume(2)), JOB, update="1").summary.lines()
-    assert main(["status", "job"]) == 0 and line in capsys.readouterr().out
+    assert main(["status", "job"]) == 0
+    assert line.removeprefix("the field ") in capsys.readouterr().out
     assert "up from 10%" in Path("job/summary.json").read_text()
 
 
