@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 from ladon import Expansion, LeafUnavailableError, Ref
+from ladon.testing import Canned
 
 PORT = 18471
 
@@ -51,3 +52,33 @@ class Auction:
         if not result.ok or result.meta["status_code"] != 200:
             raise LeafUnavailableError(str(result.error or result.meta["status_code"]))
         return Lot(ref.raw["n"], Decimal(json.loads(result.value)["price"]), Kind.BOOK, b"\x00\xff")
+
+
+class Market(Auction):
+    """For the job of version 2: followed pages with records, keys, versions and a shared value."""
+
+    name = "market"
+    concurrent = True
+    TERMS = "No returns. " * 60
+
+    def discover(self, client):
+        return [f"http://127.0.0.1:{PORT}/pages/1"]
+
+    def expand(self, ref, client):
+        page = json.loads(client.get(ref).value)
+        refs = [
+            Ref(REFS[n].url, {"n": n, "terms": self.TERMS}, key=n, version=price)
+            for n, price in page["lots"]
+        ]
+        return Expansion(SALE, refs, page["next"], [{"page": ref[-1]}])
+
+
+def market(prices):
+    """The responses of a market with these lots. One without a price is a 404."""
+    first, second = (f"http://127.0.0.1:{PORT}/pages/{n}" for n in (1, 2))
+    lots = list(prices.items())
+    return {
+        first: {"lots": lots[:3], "next": [second]},
+        second: {"lots": lots[2:], "next": [first]},
+        **{REFS[n].url: {"price": price} if price else Canned(status=404) for n, price in lots},
+    }

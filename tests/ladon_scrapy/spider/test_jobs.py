@@ -3,7 +3,6 @@ import json
 import os
 import random
 import resource
-import shutil
 import signal
 import sqlite3
 import sys
@@ -14,10 +13,8 @@ from pathlib import Path
 
 import killing
 import pytest
-import sample
 import trees
 from running import (
-    REPO,
     crawl,
     finish,
     read_feed,
@@ -44,7 +41,6 @@ from ladon import (
     run_plugin,
 )
 from ladon.jobs.reader import JobReader
-from ladon.testing import CannedClient
 
 JOB = {"JOBDIR": "job", "RETRY_TIMES": 0}
 
@@ -290,24 +286,6 @@ def test_a_plan_is_a_job_too():
     assert (result.record, result.leaves_persisted, progress) == ("top", 3, [(3, 3)])
     with pytest.raises(JobError, match="its roots"):
         execute_plan_sync(plan.limited_to(2), Listed([]), None, config)
-
-
-def test_the_sample_job_of_version_1_opens_whole_and_resumes():
-    shutil.copytree(REPO / "tests/samples/job-1", "job")
-    assert [status()[name] for name in ("saved", "failed", "pending")] == [2, 1, 2]
-    client = CannedClient({ref.url: {"price": f"{n}.50"} for n, ref in enumerate(sample.REFS)})
-    pairs = []
-    result = run_plugin(
-        sample.Auction(), client, RunConfig(job_dir="job"), lambda *pair: pairs.append(pair)
-    )
-    assert pairs == [(lot, sample.SALE) for lot in sample.LOTS[3:]]
-    assert result.errors == ("top_ref[0]: ref[1] consume failed: 404",)
-    assert [record["price"] for record in crawl(sample.Auction(), JOB).records] == [
-        "0.50",
-        "2.50",
-        "3.50",
-        "4.50",
-    ]
 
 
 def dump():
