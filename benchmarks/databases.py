@@ -4,7 +4,7 @@ python benchmarks/databases.py [ROWS]
 """
 
 import multiprocessing
-import resource
+import re
 import sys
 import tempfile
 import time
@@ -18,8 +18,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 from feeding import sql
 from postgres import postgres
 
+from ladon.jobs.job import StoredRecord
 from ladon_scrapy.feeds.export import export_rows
-from ladon_scrapy.feeds.storage import StoredRecord
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 
@@ -43,7 +43,10 @@ def load(target, count):
     rows = (StoredRecord(n, product(n), str(n), n // 100) for n in range(1, count + 1))
     export_rows(rows, target, job_id="job")
     seconds = time.perf_counter() - began
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # Not ru_maxrss, which starts at the parent's.
+    return seconds, int(
+        re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    ) / 1024
 
 
 def main(most):

@@ -154,6 +154,8 @@ def escaped(text: str) -> str:
 
 def as_text(value: object) -> str:
     """A value as JSON Lines spells it, but a text without quotes."""
+    if type(value) is str and value.isascii():
+        return value
     if type(value) not in (str, dict, list):
         value = plain(value)
     return escaped(value) if type(value) is str else json_bytes(value).decode()

@@ -8,9 +8,9 @@ from typing import Any
 from scrapy.extensions.feedexport import FeedSlot, ItemFilter
 
 from ladon.base.text import redact
-from ladon.jobs.job import Job
+from ladon.jobs.job import Job, StoredRecord
 from ladon_scrapy.feeds.local import LocalFeed
-from ladon_scrapy.feeds.storage import Storage, StoredRecord
+from ladon_scrapy.feeds.storage import Storage
 
 
 class Cursor(ItemFilter):
@@ -81,9 +81,7 @@ class _NotedCursor(Cursor):
     def prepare(self) -> None:
         super().prepare()
         self.after, revision = self._job.fact(self._key) or (0, 0)
-        if self._slot.feed_options["mode"] == "overwrite" and revision != getattr(
-            self._job, "revision", 0
-        ):
+        if self._slot.feed_options["mode"] == "overwrite" and revision != self._job.revision:
             self.after = 0
 
     def _took(self, record: StoredRecord) -> None:
@@ -100,7 +98,7 @@ class _NotedCursor(Cursor):
         while self._unstored and self._unstored[0] in self._stored:
             self._stored.remove(slot := self._unstored.popleft())
             if seq := self._last_seq.pop(slot, None):
-                self._job.note(**{self._key: [seq, getattr(self._job, "revision", 0)]})
+                self._job.note(**{self._key: [seq, self._job.revision]})
         self._job.commit()
 
 

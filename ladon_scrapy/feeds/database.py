@@ -92,7 +92,7 @@ class DatabaseFeed(Storage):
         for name in row.keys() & {ID, SEQ, PARENT}:
             row[substitute_name(name, row, 63)] = row.pop(name)
         if (record := self.record) is not None:
-            row[ID] = f"{self.job_id}:{record.id or record.seq}"
+            row[ID] = f"{self.job_id}:{record.id}"
             row[SEQ], row[PARENT] = record.seq, record.parent
         self._spool.add(row)
 

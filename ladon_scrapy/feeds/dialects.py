@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, timedelta
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -98,7 +99,8 @@ class Sqlite(Dialect):
     # A column whose type has no TEXT in its name would round a decimal to a float.
     types = Dialect.types | {Kind.INT: "INTEGER", Kind.FLOAT: "REAL", Kind.DECIMAL: "DECIMAL TEXT"}
     converters = Dialect.converters | {
-        **dict.fromkeys((Kind.DECIMAL, Kind.DATE, Kind.TIME, Kind.TIMESTAMP), as_text),
+        **dict.fromkeys((Kind.DATE, Kind.TIME, Kind.TIMESTAMP), methodcaller("isoformat")),
+        Kind.DECIMAL: str,
         Kind.FLOAT: lambda value: "NaN" if math.isnan(value) else float(value),  # or it is NULL
         Kind.TIMESTAMP_UTC: lambda value: value.astimezone(UTC).isoformat(),
         Kind.DURATION: timedelta.total_seconds,

@@ -8,10 +8,10 @@ from scrapy.utils.misc import load_object
 
 from ladon.base.errors import FeedError, UsageError
 from ladon.base.text import redact
+from ladon.jobs.job import StoredRecord
 from ladon_scrapy.feeds.formats import EXPORTERS, TABLE_EXPORTER, TABLE_STORAGE
 from ladon_scrapy.feeds.local import LocalFeed
 from ladon_scrapy.feeds.plain import UnexportableError, as_item
-from ladon_scrapy.feeds.storage import StoredRecord
 from ladon_scrapy.feeds.targets import is_remote, parse_output
 
 

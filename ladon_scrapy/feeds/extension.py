@@ -25,7 +25,7 @@ from ladon_scrapy.compat.feeds import ExtensibleFeedExporter
 from ladon_scrapy.feeds.cursors import Cursor, cursor_for
 from ladon_scrapy.feeds.formats import EXPORTERS, TABLE_EXPORTER, TABLE_STORAGE
 from ladon_scrapy.feeds.plain import UnexportableError
-from ladon_scrapy.feeds.storage import Storage, StoredRecord
+from ladon_scrapy.feeds.storage import Storage
 from ladon_scrapy.feeds.targets import named_feed
 
 _PAGE = 500
@@ -83,7 +83,7 @@ class DurableFeedExporter(ExtensibleFeedExporter):
             except (OSError, ValueError) as error:
                 raise FeedError(_complaint(slot, error)) from None
         self._seq = min((cursor.after for cursor in self._cursors.values()), default=0)
-        self._revision = getattr(self._job, "revision", 0)
+        self._revision = self._job.revision if self._job else 0
 
     def slot_created(self, slot: FeedSlot) -> None:
         slot.uri = redact(slot.uri)  # Scrapy logs it. The storage has its own copy.
@@ -99,12 +99,16 @@ class DurableFeedExporter(ExtensibleFeedExporter):
 
         async def follow() -> None:
             try:
-                while not ended.done():
+                while not (is_staged or ended.done()):
                     await self._catch_up()
                     await asyncio.wait([ended], timeout=0.1)
             except (FeedError, JobError) as error:
                 stop(error)
 
+        # From its first update on, a job shows a run's records only at the end, and may then
+        # withdraw others. What was exported before that could not be taken back.
+        assert self._job is not None
+        is_staged = self._job.fact("revision") or "update" in (self._job.fact("pass") or "")
         ended = asyncio.get_running_loop().create_future()
         follower = asyncio.create_task(follow())
         try:
@@ -119,8 +123,7 @@ class DurableFeedExporter(ExtensibleFeedExporter):
         cursors = list(self._cursors.values())
         try:
             while not self._errors and (page := self._job.records(self._seq, _PAGE)):
-                for row in page:
-                    record = StoredRecord(*row)
+                for record in page:
                     for cursor in cursors:
                         cursor.record = record
                     try:
@@ -160,7 +163,7 @@ class DurableFeedExporter(ExtensibleFeedExporter):
     async def _store(self, spare_old_data: bool) -> None:
         if self._job is not None:
             self._job.commit()
-            if getattr(self._job, "revision", 0) != self._revision:
+            if self._job.revision != self._revision:
                 self._find_positions()
             await self._catch_up()
         if self._errors:

@@ -15,6 +15,7 @@ from ladon_scrapy.feeds.formats import LINE_FORMATS
 
 _EDGE = 4096
 _CHUNK = 1024**2
+_ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
 _LAYOUT = b' \t\r\n\0,;|"[]'
 
 
@@ -31,6 +32,8 @@ class Join:
 
     def check(self, old: IO[bytes]) -> None:
         """Raise ``ValueError`` unless records can be added to this file."""
+        if self.has_lines and _ARRAY.match(old.read(_EDGE)):
+            raise ValueError("it is a JSON array, not JSON Lines")
         old.seek(0, os.SEEK_END)  # finds the damage in a compressed file
 
     def write(self, old: IO[bytes], new: IO[bytes], out: IO[bytes]) -> None:
@@ -83,7 +86,7 @@ class _Document(Join):
 
 
 class _Json(_Document):
-    opening = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
+    opening = _ARRAY
     closing = re.compile(rb"\s*\]\s*\Z")
     comma = b","
     name = "JSON array"
@@ -111,6 +114,8 @@ class _Csv(Join):
             delimiter = self.export_options.get("delimiter", ",")
             if len(header) == 1 and set(header[0]) & set(",;\t|"):
                 raise ValueError(f"its columns are not separated by {delimiter!r}")
+            if header[1:].count("") > 1 and not any(header[1:]):
+                raise ValueError("its first line is a title, not a header")
             if any(any(row[len(header) :]) for row in rows):
                 raise ValueError("it has rows that are longer than its first line, the header")
 

@@ -97,12 +97,14 @@ def plain(value: Any, keep: tuple[type, ...] = (), depth: int = 0) -> Any:
         )
     if cls is dict:
         members = {
-            key if type(key) is str else _key(key): plain(member, keep, depth + 1)
+            key if type(key) is str else _key(key): (
+                member if type(member) is str else plain(member, keep, depth + 1)
+            )
             for key, member in value.items()
         }
         return members if len(members) == len(value) else with_text_keys(value)  # which raises
     if cls is list:
-        return [plain(member, keep, depth + 1) for member in value]
+        return [m if type(m) is str else plain(m, keep, depth + 1) for m in value]
     return plain(_simpler(value), keep, depth + 1)
 
 

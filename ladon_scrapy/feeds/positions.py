@@ -67,7 +67,7 @@ class FilePosition:
         return not set(note["names"]).isdisjoint(self._names)
 
     def _made_with(self) -> list[int]:
-        return [self._options, getattr(self._job, "revision", 0)]
+        return [self._options, self._job.revision]
 
     def if_unchanged(self) -> int:
         """The position of a file that is just what writing it anew would give so far; else 0."""

@@ -6,32 +6,41 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import orjson
+
 BATCH_ROWS = 10_000
 BATCH_BYTES = 4 * 1024**2
 
 
 class Spool:
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=64 * 1024)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._stored = 0
+        self._batch: list[Any] = []
+        self._size = 0
         self.count = 0
 
     def add(self, row: object) -> None:
-        self._file.write(pickle.dumps(row, pickle.HIGHEST_PROTOCOL))
+        """The row must not be changed afterwards."""
+        if self._size >= BATCH_BYTES or len(self._batch) >= BATCH_ROWS:
+            pickle.dump(self._batch, self._file, pickle.HIGHEST_PROTOCOL)
+            self._stored, self._batch, self._size = self._stored + 1, [], 0
+        try:  # the fastest way to measure nested values
+            self._size += len(orjson.dumps(row, repr))
+        except orjson.JSONEncodeError:
+            self._size += len(repr(row))
+        self._batch.append(row)
         self.count += 1
 
     def batches(self) -> Iterator[list[Any]]:
         """Every row, in lists that are bounded in rows and in bytes."""
-        file = self._file
-        file.seek(0)
-        left = self.count
-        while left:
-            rows: list[Any] = []
-            end, most = file.tell() + BATCH_BYTES, min(left, BATCH_ROWS)
-            while len(rows) < most and file.tell() < end:
-                rows.append(pickle.load(file))
-            left -= len(rows)
-            yield rows
+        self._file.seek(0)
+        for _ in range(self._stored):
+            yield pickle.load(self._file)
+        if self._batch:
+            yield self._batch
 
     def close(self) -> None:
+        self._batch = []
         with suppress(OSError):  # its buffer found no room
             self._file.close()

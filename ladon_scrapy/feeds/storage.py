@@ -1,16 +1,8 @@
 """What files and database tables have in common as feed storages."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
 
-from ladon.jobs.job import Job
-
-
-class StoredRecord(NamedTuple):
-    seq: int
-    item: object
-    id: str = ""
-    parent: int = 0
+from ladon.jobs.job import Job, StoredRecord
 
 
 class Storage(ABC):

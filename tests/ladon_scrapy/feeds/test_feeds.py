@@ -104,6 +104,8 @@ def test_adding_to_a_file_keeps_it_valid(kind):
         ),
         ("out.csv", b"z;a\n1;old\n", "not separated by ','"),
         ("out.csv", b"My data\nz,a\n", "longer than its first line"),
+        ("out.csv", b"My data,,\ny,z,a\n", "is a title"),
+        ("out.jsonl", b'[{"a": "old"}]', "is a JSON array"),
         ("out.xml", b"<items><item>", "not a complete XML"),
     ],
 )

@@ -17,7 +17,6 @@ from running import crawl, finish, start, tree_flags, until
 from trees import Listed, plant
 
 from ladon.base import files
-from ladon_scrapy.feeds.extension import DurableFeedExporter
 from ladon_scrapy.feeds.local import LocalFeed
 
 NAMES = [f"out.{kind}" for kind in (*FORMATS, "jsonl.gz", "csv.gz", "xml.gz", "sqlite")]
@@ -140,13 +139,32 @@ def test_a_kill_keeps_the_old_file_and_the_new_lines_and_drafts_do_not_pile_up(s
 
 @pytest.mark.parametrize("mode", ["append", "overwrite"])
 @pytest.mark.parametrize("job", [{}, JOB])
-def test_a_discarded_run_changes_no_feed(mode, job, monkeypatch):
+def test_a_run_that_fails_a_check_changes_no_feed(mode, job):
     export(rows("old"), *NAMES)
     before = {name: Path(name).read_bytes() for name in NAMES}
-    finish = DurableFeedExporter.finish
-    monkeypatch.setattr(DurableFeedExporter, "finish", lambda self, **_: finish(self, discard=True))
-    export(rows("new"), *NAMES, "new.jsonl", "new.csv", "new.sqlite", mode=mode, settings=job)
+    feeds = {name: {"mode": mode} for name in (*NAMES, "new.jsonl", "new.csv", "new.sqlite")}
+    result = crawl(Listed("a"), {"FEEDS": feeds} | job, min_records="2")
+    assert result.reason == "check_failed"
     assert {name: Path(name).read_bytes() for name in os.listdir() if name != "job"} == before
+
+
+def test_after_an_update_each_feed_has_what_its_mode_promises(table, capfd):
+    def run_job(site, names, **arguments):
+        plugin = Listed(list(site), lambda ref, client: {"a": site[ref]})
+        feeds = {name: {"mode": "overwrite" if "whole" in name else "append"} for name in names}
+        settings = JOB | {"FEEDS": feeds | {"stdout:": {"format": "jsonl"}}}
+        assert crawl(plugin, settings, **arguments).reason == "finished"
+        return {name: "".join(sorted(values(name))) for name in names}
+
+    expected = {"whole.jsonl": "Bacd", "whole.parquet": "Bacd", f"{table}_whole": "Bacd"}
+    expected |= {"added.csv.gz": "Babcde", table: "Bacde"}
+    run_job({"1": "a", "2": "b", "3": "c", "5": "e"}, expected)
+    capfd.readouterr()
+    expected["late.json"] = "Bacd"
+    site = {"1": "a", "2": "B", "3": "c", "4": "d"}
+    assert run_job(site, expected, update="1") == expected
+    assert len(capfd.readouterr().out.splitlines()) == 4
+    assert run_job(site, expected) == expected
 
 
 def test_a_damaged_gzip_file_is_refused():
