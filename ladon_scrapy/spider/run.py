@@ -30,6 +30,7 @@ from ladon_scrapy.compat.spider_middlewares import kept_open
 from ladon_scrapy.downloader.bridge import Bridge, BridgeSpider
 from ladon_scrapy.downloader.stage_client import StageClient
 from ladon_scrapy.feeds.extension import DurableFeedExporter, feeds_of
+from ladon_scrapy.feeds.plain import check_exportable
 from ladon_scrapy.spider import setup
 from ladon_scrapy.spider.arguments import Arguments
 from ladon_scrapy.spider.delivery import Delivery, Processor
@@ -259,6 +260,8 @@ class SpiderRun(RunLifecycle):
             except OSError as error:  # no later record would fare better
                 self.stop(FeedError(f"a feed cannot be written: {error}"))
                 raise
+        elif self.feeds is not None:
+            check_exportable(item)
 
     def raised(self, call: StageCall) -> None:
         """Report a bug as Scrapy reports one in a callback."""

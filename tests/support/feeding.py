@@ -14,9 +14,8 @@ FORMATS = ["jsonl", "json", "csv", "xml", "parquet"]
 
 def export(records, *names, settings=None, **options):
     feeds = {name: dict(options) for name in names}
-    return crawl(
-        Listed(range(len(records)), lambda n, _: records[n]), {"FEEDS": feeds, **(settings or {})}
-    )
+    plugin = Listed(range(len(records)), lambda n, _: records[n])
+    return crawl(plugin, {"FEEDS": feeds, **(settings or {})}, min_records="0")
 
 
 def is_database(name):

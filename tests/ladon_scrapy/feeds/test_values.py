@@ -237,10 +237,10 @@ def test_adding_to_another_programs_parquet_file_keeps_its_values():
     }
 
 
-@pytest.mark.parametrize("kind", [*FORMATS, "sqlite"])
-def test_keys_that_would_share_a_name_fail_their_record_alone(kind):
+@pytest.mark.parametrize(("kind", "job"), [*((k, None) for k in FORMATS), ("sqlite", "job")])
+def test_keys_that_would_share_a_name_fail_their_record_alone(kind, job):
     records = [{"a": "1"}, {1: "a", "1": "b"}, {"a": [{None: 1, "null": 2}]}, {"a": "2"}]
-    result = export(records, f"out.{kind}")
+    result = export(records, f"out.{kind}", settings={"JOBDIR": job})
     assert (result.reason, result.counts[1:3]) == ("partial", (2, 2))
     assert read_any(f"out.{kind}") == [{"a": "1"}, {"a": "2"}]
 
@@ -252,5 +252,7 @@ def test_a_record_that_no_feed_can_hold_is_found_early_and_blocks_no_other():
         check_exportable({"inner": clash})
     with pytest.raises(FeedError, match="has 1 records and lacks 1"):
         export_rows([clash, {"a": 1}], "exported.jsonl")
-    assert export([clash, {"a": 1}], "out.jsonl", settings={"JOBDIR": "job"}).reason != "finished"
+    export([clash, {"a": 1}], settings={"JOBDIR": "job"})  # with no feed, the job takes it
+    result = export([clash, {"a": 1}], "out.jsonl", settings={"JOBDIR": "job"})
+    assert "the feeds lack 1 of the job's records" in result.summary.message
     assert read_any("out.jsonl") == read_any("exported.jsonl") == [{"a": 1}]
