@@ -1,7 +1,7 @@
 """Feeds in database tables. The rows wait on disk, and are loaded in one transaction."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -39,15 +39,16 @@ class DatabaseFeed(Storage):
         self._spool: Spool | None = None
 
     @contextmanager
-    def _transaction(self, *, commit: bool) -> Iterator[SqlTable]:
+    def _transaction(self, *, commit: bool, little_memory: bool = False) -> Iterator[SqlTable]:
         """Closing the connection rolls back what was not committed."""
         try:
             dialect = DIALECTS[self._kind](self._location, self._passwords)
             with closing(dialect.db):
-                yield SqlTable(dialect, self._table)
+                with dialect.little_memory() if little_memory else nullcontext():
+                    yield SqlTable(dialect, self._table)
                 if commit:
                     dialect.db.execute("COMMIT")
-        except OSError:
+        except (OSError, MemoryError):
             raise
         except Exception as error:  # the drivers' errors have no common base
             raise ValueError(" ".join(str(error).split())) from None
@@ -97,22 +98,28 @@ class DatabaseFeed(Storage):
         self._spool.add(row)
 
     def store(self, file: object) -> None:
-        assert self._spool is not None
         try:
-            with self._transaction(commit=True) as table:
-                if self._position(table) < self._after:
-                    raise ValueError("its table was replaced during the run; run the job again")
-                table.load(
-                    self._spool,
-                    self.first_columns,
-                    overwrite=self._mode == "overwrite",
-                    update=self.record is not None and ID in table.declared,
-                )
+            try:
+                self._load(little_memory=True)
+            except MemoryError:  # very large rows, or a large index
+                self._load(little_memory=False)
         except Exception as error:
             self.error = error
             raise
         finally:
             self.release()
+
+    def _load(self, *, little_memory: bool) -> None:
+        assert self._spool is not None
+        with self._transaction(commit=True, little_memory=little_memory) as table:
+            if self._position(table) < self._after:
+                raise ValueError("its table was replaced during the run; run the job again")
+            table.load(
+                self._spool,
+                self.first_columns,
+                overwrite=self._mode == "overwrite",
+                update=self.record is not None and ID in table.declared,
+            )
 
     def release(self, *, undo: bool = False) -> None:
         if self._spool is not None:

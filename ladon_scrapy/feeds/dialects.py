@@ -6,8 +6,8 @@ import sqlite3
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, timedelta
 from operator import methodcaller
 from pathlib import Path
@@ -20,6 +20,7 @@ from ladon_scrapy.feeds.columns import MAX_DIGITS, Column, Kind, as_text
 
 WAIT_SECONDS = 120
 """For another writer to finish."""
+DUCKDB_MEMORY = "128MB"
 Converters = dict[Kind, Callable[[Any], Any]]
 _ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)")
 
@@ -86,6 +87,11 @@ class Dialect(ABC):
         self, table: str, columns: Mapping[str, Column], batches: Iterable[list[list[Any]]]
     ) -> None:
         """Each batch has a list of values for each column."""
+
+    @contextmanager
+    def little_memory(self) -> Iterator[None]:
+        """Keep the database's memory flat in this block, or raise ``MemoryError``."""
+        yield
 
     def type_of(self, column: Column) -> str:
         return self.types[column.kind]
@@ -163,6 +169,16 @@ class Duckdb(Dialect):
             WHERE database_name = current_database() AND schema_name = current_schema()
             AND lower(table_name) = lower(?) ORDER BY column_index"""
         return dict(self.db.execute(query, [table]).fetchall())
+
+    @contextmanager
+    def little_memory(self) -> Iterator[None]:
+        """DuckDB keeps what it has written in memory, up to most of the machine's."""
+        self.db.execute(f"SET memory_limit = '{DUCKDB_MEMORY}'")
+        try:
+            yield
+        except require_extra("duckdb").OutOfMemoryException as error:
+            raise MemoryError from error
+        self.db.execute("RESET memory_limit")  # a commit that fails could not be tried again
 
     def type_of(self, column: Column) -> str:
         if column.kind is Kind.DECIMAL:

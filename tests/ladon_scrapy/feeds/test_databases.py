@@ -11,6 +11,7 @@ from postgres import PASSWORD
 from running import crawl, run, scrapy_crawl, tree_arguments, tree_flags
 from trees import Listed, plant
 
+from ladon_scrapy.feeds import dialects
 from ladon_scrapy.feeds.export import export_rows
 from ladon_scrapy.feeds.targets import named_feed
 
@@ -68,6 +69,13 @@ def test_scraped_names_and_values_stay_data(table):
     one, two = read_any(table)
     assert one == two and sorted(one.values()) == sorted(record.values())
     assert all(one[name] == record[name] for name in names[:3])
+
+
+def test_a_load_that_needs_more_of_duckdbs_memory_gets_it(monkeypatch):
+    monkeypatch.setattr(dialects, "DUCKDB_MEMORY", "2MB")
+    records = [{f"c{n}": "text" * 10 for n in range(100)}] * 3
+    export(records, "out.duckdb")
+    assert read_any("out.duckdb") == records
 
 
 def test_jobs_share_a_table_and_each_adds_its_records_once(table):
