@@ -4,6 +4,7 @@ It needs Debian's nginx-light, python3.11-doc and postgresql-doc-15.
 """
 
 import argparse
+import compileall
 import contextlib
 import gzip
 import json
@@ -181,6 +182,8 @@ def main():
     commands = AT_DEFAULTS if options.defaults else CONTENDERS
     results = {name: [] for name in commands if not options.only or name in options.only}
     failures = []
+    for package in ("ladon", "ladon_scrapy"):  # as pip has done for the peers
+        compileall.compile_dir(HERE.parent / package, quiet=1)
     with contextlib.ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at this process's

@@ -15,6 +15,11 @@ _MULTI_BYTE = ("GBK", "gb18030", "Big5", "EUC-JP", "ISO-2022-JP", "Shift_JIS", "
 _QUERY = re.compile(r"([^?#]*\?)([^#]*)(.*)", re.S)
 _SAFE_IN_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"
 _CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
+# A link that the standard leaves as it is, which most are. ada-url costs several times this match.
+_PLAIN = re.compile(
+    r"(https?://(?:[a-z0-9]+[.-])+[a-z]+/)?(?:[\w-][\w.-]*/)*[\w-][\w.-]*/?(?:\?[\w.=&%@-]*)?#?",
+    re.ASCII,
+)
 _ANY_FILE = "ladon-any-file"
 _LONGEST_CACHED = 300
 
@@ -30,14 +35,18 @@ def resolve(base: str, link: str, encoding: str = "UTF-8") -> str:
 
 
 def web_links(base: str, links: Iterable[str], encoding: str) -> list[str]:
-    """The http and https URLs among these links, without fragments, each once, in order."""
-    folder = base
+    """The http and https URLs among these links, without fragments, each once, in order.
+
+    ``base`` must be normalized already.
+    """
+    folder = ""
     if base.startswith(("http://", "https://")):
-        folder = base.partition("#")[0].partition("?")[0].rpartition("/")[0] + "/" + _ANY_FILE
+        folder = base.partition("#")[0].partition("?")[0].rpartition("/")[0] + "/"
     urls: dict[str, None] = {}
     # The "#" is kept because a space before it is part of the URL, and one at the end is not.
-    for link in {link[: link.find("#") + 1] or link: None for link in links}:
-        url = _cached_web_url(folder, link, encoding) if len(link) < _LONGEST_CACHED else _ANY_FILE
+    for link in {link[: link.find("#") + 1] or link: None for link in dict.fromkeys(links)}:
+        is_cached = folder and len(link) < _LONGEST_CACHED
+        url = _url_in_folder(folder, link, encoding) if is_cached else _ANY_FILE
         if _ANY_FILE in url:  # such as "?page=2", which depends on more than the folder
             url = web_url(base, link, encoding)
         urls[url] = None
@@ -54,8 +63,12 @@ def web_url(base: str, link: str, encoding: str = "UTF-8") -> str:
     return url.partition("#")[0] if url.startswith(("http:", "https:")) else ""
 
 
-# The pages of one folder share most of their links.
-_cached_web_url = lru_cache(maxsize=16_384)(web_url)
+@lru_cache(maxsize=16_384)
+def _url_in_folder(folder: str, link: str, encoding: str) -> str:
+    """The pages of one folder share most of their links."""
+    if plain := _PLAIN.fullmatch(link):
+        return (link if plain[1] else folder + link).removesuffix("#")
+    return web_url(folder + _ANY_FILE, link, encoding)
 
 
 def encode(text: str, encoding: str, errors: str = "xmlcharrefreplace") -> bytes:

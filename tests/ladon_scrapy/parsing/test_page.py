@@ -1,7 +1,10 @@
+import contextlib
+import random
 import sys
 import time
 
 import pytest
+from ada_url import join_url
 from markup_samples import page_of
 from running import crawl, run
 from sites import redirect, reply
@@ -75,6 +78,43 @@ def test_links_resolve_as_in_a_browser(encoding, link, url):
     page = page_of(body, content_type, "http://a/d/p?old=/")
     assert page.links() == [url]
     assert page.urljoin(page.css("a::attr(href)").get()).partition("#")[0] == url
+
+
+def test_the_shortcuts_give_what_ada_url_gives():
+    dice = random.Random(5)
+    parts = [
+        "a",
+        "B",
+        "1",
+        "/",
+        "/",
+        ".",
+        "..",
+        "-",
+        "_",
+        "?",
+        "#",
+        "%2e",
+        "=",
+        "@",
+        " ",
+        "\\",
+        ":",
+    ]
+    starts = ["", "", "//", "http:", "https://a.b/", "http://a.1/", "http://xn--a.b/", "http://A.b"]
+    bases = ["http://h/d/p?q=/", "http://h/d/", "HTTPS://u@H:443/x/../d e/p#/", "http://h"]
+    for _ in range(1500):
+        base, expected = dice.choice(bases), {}
+        hrefs = [
+            dice.choice(starts) + "".join(dice.choices(parts, k=dice.randrange(6)))
+            for _ in range(10)
+        ]
+        for href in hrefs:
+            with contextlib.suppress(ValueError):
+                if (url := join_url(base, href)).startswith("http"):
+                    expected[url.partition("#")[0]] = None
+        body = "".join(f'<a href="{href}">' for href in hrefs)
+        assert page_of(body, url=base).links() == list(expected), (base, hrefs)
 
 
 def test_a_list_of_link_selectors_keeps_the_pages_order():
