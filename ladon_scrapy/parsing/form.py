@@ -15,6 +15,7 @@ from parsel import Selector
 from ladon.networking.protocols import AsyncHttpClientProtocol, SyncHttpClientProtocol
 from ladon.networking.types import Result
 from ladon_scrapy.parsing.links import encode
+from ladon_scrapy.parsing.markup import FORM_NUMBER
 
 _URLENCODED, _MULTIPART, _PLAIN = (
     "application/x-www-form-urlencoded",
@@ -127,7 +128,7 @@ def read_form(
     urljoin: Callable[[str], str],
     encoding: str,
 ) -> Form:
-    """A ``LookupError`` says which selector found nothing."""
+    """``tree`` is of markup ``with_form_numbers``. A ``LookupError`` says what was not found."""
     forms = (match.root for match in tree.css(css) if getattr(match.root, "tag", "") == "form")
     if (form := next(forms, None)) is None:
         raise LookupError(f"no <form> matches {css!r}")
@@ -161,6 +162,8 @@ def read_form(
 def _belongs(control: Any, form: Any) -> bool:
     if (owner := control.get("form")) is not None:
         return bool(owner == form.get("id"))
+    if (number := control.get(FORM_NUMBER)) is not None:
+        return bool(number == form.get(FORM_NUMBER))
     return form in control.iterancestors("form")
 
 

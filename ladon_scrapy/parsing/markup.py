@@ -8,6 +8,8 @@ from frostwork.encoding import bom_encoding, decode, detect_encoding, resolve_la
 
 Format = Literal["html", "xhtml", "xml", "json"]
 
+FORM_NUMBER = "ladon-form"
+
 _HTML_TYPES = ("text/html", "application/xhtml+xml", "application/vnd.wap.xhtml+xml")
 _JSON_TYPES = ("application/json", "application/x-json", "application/json-amazonui-streaming")
 _XML_TYPES = (
@@ -28,6 +30,7 @@ _HTML_TAG = re.compile(rb"<html(?=[\s/>])" + _ATTRIBUTES, re.I)
 _STARTS_WITH_TAG = re.compile(
     _PROLOG + rb"(?:<!doctype[^>]*+>" + _PROLOG + rb")?<[a-z]", re.I | re.S
 )
+_FORM_TAG = re.compile(rb"<(/form|form|input|button|select|textarea)(?![^\s/>])", re.I)
 _TOKEN = re.compile(
     rb"""<!--(?:-?>|.*?(?:--!?>|\Z))
     | <!\[CDATA\[(?P<cdata>(?:(?!<!\[CDATA\[).)*?)\]\]>
@@ -74,14 +77,12 @@ def format_of(utf8: bytes, content_type: str) -> Format:
 
 
 def is_html(utf8: bytes, content_type: str) -> bool:
-    """Whether this is a web page, and not just something that can be parsed as one."""
-    if not may_be_html(content_type):
-        return False
+    """Whether a body that ``may_be_html`` is a web page."""
     return content_type.lower().startswith(_HTML_TYPES) or bool(_STARTS_AS_HTML.match(utf8))
 
 
 def may_be_html(content_type: str) -> bool:
-    """The same, judged before the body is there."""
+    """Whether a web page could have this content type."""
     return not content_type or content_type.lower().startswith(_HTML_TYPES + _XML_TYPES[:2])
 
 
@@ -119,5 +120,30 @@ def repaired(html: bytes, *, keep_cdata: bool) -> bytes:
         if keep_cdata and token["cdata"] is not None:
             return token["cdata"].replace(b"&", b"&amp;").replace(b"<", b"&lt;")
         return token[0]
+
+    return _TOKEN.sub(replacement, html)
+
+
+def with_form_numbers(html: bytes) -> bytes:
+    """The markup with each form's number as an attribute of the form and of its controls.
+
+    A browser gives a form every control up to ``</form>``, even if the form's element has ended
+    before, as in ``<td><form></td><td><input></form>``. It ignores a form inside another.
+    """
+    number: int | None = None
+
+    def replacement(token: re.Match[bytes]) -> bytes:
+        nonlocal number
+        if (tag := _FORM_TAG.match(token[0])) is None:
+            return token[0]
+        if (name := tag[1].lower()) == b"/form":
+            number = None
+        elif name == b"form":
+            if number is not None:
+                return b"<ladon-ignored/"  # the token ends before its ">"
+            number = token.start()
+        if number is None:
+            return token[0]
+        return b'%b %b="%d"%b' % (tag[0], FORM_NUMBER.encode(), number, token[0][tag.end() :])
 
     return _TOKEN.sub(replacement, html)

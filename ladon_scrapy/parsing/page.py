@@ -67,7 +67,8 @@ class Page:
     @property
     def is_html(self) -> bool:
         """Whether the body is HTML, by its content type or else by how it starts."""
-        return markup.is_html(self._decoded[1], self._content_type)
+        kind = self._content_type
+        return markup.may_be_html(kind) and markup.is_html(self._decoded[1], kind)
 
     def json(self) -> Any:
         """The body as JSON, whatever its content type says."""
@@ -85,16 +86,7 @@ class Page:
     def selector(self) -> Selector:
         """parsel's tree of the page, which is built on first use."""
         if self._tree is None:
-            from parsel import Selector  # lxml is slow to import, and many crawls need no tree
-
-            kind, source = self._source
-            if kind == "json":
-                tree = Selector(self.text, type=kind)
-            else:
-                tree = Selector(body=source or b" ", type=kind, base_url=self.url)
-                if _depth_at_end(tree.root) >= MAX_DEPTH:
-                    raise self._unavailable(f"{self.url} nests elements {MAX_DEPTH:,} deep or more")
-            self._tree = tree
+            self._tree = self._parse(*self._source)
         return self._tree
 
     def css(self, query: str) -> SelectorList[Selector]:
@@ -133,10 +125,21 @@ class Page:
         """
         from ladon_scrapy.parsing.form import read_form
 
+        tree = self._parse("html", markup.with_form_numbers(self._source[1]))
         try:
-            return read_form(self.selector, css, button, self.url, self.urljoin, self._decoded[0])
+            return read_form(tree, css, button, self.url, self.urljoin, self._decoded[0])
         except LookupError as error:
             raise self._unavailable(f"{error} in {self.url}") from None
+
+    def _parse(self, kind: markup.Format, source: bytes) -> Selector:
+        from parsel import Selector  # lxml is slow to import, and many crawls need no tree
+
+        if kind == "json":
+            return Selector(self.text, type=kind)
+        tree = Selector(body=source or b" ", type=kind, base_url=self.url)
+        if _depth_at_end(tree.root) >= MAX_DEPTH:
+            raise self._unavailable(f"{self.url} nests elements {MAX_DEPTH:,} deep or more")
+        return tree
 
     def _values(self, schema: Schema) -> dict[str, Any]:
         kind, source = self._source

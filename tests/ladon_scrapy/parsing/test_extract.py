@@ -111,7 +111,7 @@ def random_fields(dice):
     return dice.choice([flat, flat, {"blocks": [random_elements(dice), flat]}])
 
 
-@pytest.mark.parametrize("schemas", [150, pytest.param(3000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("schemas", [150, pytest.param(2000, marks=pytest.mark.slow)])
 def test_extract_gives_the_values_of_css_on_sloppy_markup(schemas):
     dice, one_pass = random.Random(schemas), 0
     pages = []

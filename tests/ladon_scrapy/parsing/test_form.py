@@ -24,6 +24,7 @@ b">
 <textarea name=text>
 one &lt;
 two</textarea>
+<form id=nested>
 <input name=no disabled><input name=elsewhere form=other><template><input name=no></template>
 <fieldset disabled><legend><input name=legend></legend><input name=no></fieldset>
 <input type=file name=upload><input type=reset name=no><button type=button name=no></button>
@@ -33,8 +34,9 @@ formaction="/gone?old=1" formmethod=get>
 
 
 def document(attributes):
-    form = f"<form id=f action='sent?q=1#x' {attributes}>{CONTROLS}</form>"
-    return f"<form id=other></form>{form}<input name=outside form=f value=1>"
+    """The form's element ends with its table cell, before its controls."""
+    form = f"<form id=f action='sent?q=1#x' {attributes}></td><td>{CONTROLS}</form>"
+    return f"<form id=other></form><table><tr><td>{form}</table><input name=outside form=f value=1>"
 
 
 def test_a_form_has_the_fields_that_a_browser_would_send():
