@@ -90,8 +90,9 @@ def flags(**settings):
     return [word for name, value in settings.items() for word in ("-s", f"{name}={value}")]
 
 
-def ladon_run(url, *more, adapter="Sync", width=32):
-    plugin = ["--plugin", f"adapter:{adapter}", "--plugin-args", json.dumps({"url": url})]
+def ladon_run(url, *more, adapter="Sync", width=32, **arguments):
+    name = adapter if ":" in adapter else f"adapter:{adapter}"
+    plugin = ["--plugin", name, "--plugin-args", json.dumps({"url": url, **arguments})]
     return [BIN / "ladon", "run", *plugin, *unthrottled(width), *more]
 
 
@@ -101,8 +102,8 @@ def unthrottled(width):
     )
 
 
-def server_report(url):
+def server_report(url, route="report"):
     """What the server has seen. Each call starts its list of arrivals anew."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"{url}/report") as response:
+    with opener.open(f"{url}/{route}") as response:
         return json.load(response)

@@ -32,15 +32,14 @@ def spider(url, *more, adapter="Sync", out=OUT):
     return [BIN / "scrapy", "crawl", "ladon", *arguments, *unthrottled(WIDTH), "-O", out, *more]
 
 
-def stock(url, *more, home=None):
-    script = HERE / "contenders/scrapy_spider.py"
+def stock(url, *more, home=None, script="scrapy_spider.py"):
     quiet = flags(
         LOG_LEVEL="INFO", ROBOTSTXT_OBEY=1, TELNETCONSOLE_ENABLED=0, REMOTE_CONTROL_ENABLED=0
     )
     command = [
         (home or peer("scrapy")) / "scrapy",
         "runspider",
-        script,
+        HERE / "contenders" / script,
         "-a",
         f"url={url}",
         "-O",

@@ -27,9 +27,9 @@ def json_page(number):
     return _JSON.replace("@", str(number)).encode()
 
 
-def html_page():
-    """About 100 KB, the same for every leaf, so that the server need compress it only once."""
-    rows = "".join(_ROW.format(i, _text(3), i, _text(22)) for i in range(400))
+def html_page(size=400, price=9):
+    """By default 100 KB. It serves for every leaf, so the server need compress it only once."""
+    rows = "".join(_ROW.format(i, _text(3), i + price - 9, _text(22)) for i in range(size))
     return f"<html><body><h1>item</h1><table>{rows}</table></body></html>".encode()
 
 
@@ -45,3 +45,11 @@ def parse(url, body):
     number = int(url.rpartition("/")[2])
     name = f"{page.css('h1::text').get()} {number}"
     return {"id": number, "name": name, "price": float(prices[9]), "tags": prices[:5]}
+
+
+def article(page):
+    """A record from a ``Page`` or a Scrapy response. Each call adds a byte to the file `parsed`."""
+    with open("parsed", "ab") as tally:
+        tally.write(b".")
+    prices, number = page.css("td.price::text").getall(), int(page.url.rpartition("/")[2])
+    return {"id": number, "name": page.css("h1::text").get(), "price": float(prices[9])}

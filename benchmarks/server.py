@@ -1,6 +1,7 @@
 """The benchmark site, on loopback. It does as little as it can, so as not to be the limit.
 
 / lists the roots, /root/N its leaves, and /leaf/N is a page. /report says what the server saw.
+The other routes are described in shapes.py and updates.py.
 """
 
 import asyncio
@@ -13,6 +14,7 @@ import struct
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import cache
 from subprocess import PIPE, Popen
 
 import pages
@@ -28,10 +30,17 @@ class Site:
         self.html = gzip.compress(pages.html_page()) if html else None
         self.dice = random.Random(3)
         self.bases, self.arrivals = [], []
-        self.open = self.most_open = self.injected = 0
+        self.open = self.most_open = self.injected = self.sent = self.edition = 0
+        self.article = cache(lambda price: gzip.compress(pages.html_page(160, price)))
 
-    def answer(self, path):
+    def price(self, number):
+        """Each edition changes another hundredth of the articles."""
+        return 9 + (0 < number % 100 <= self.edition)
+
+    def answer(self, path, request=b""):
         kind, _, number = path[1:].partition("/")
+        if kind in ("page", "table", "list", "article", "catalogue", "edit"):
+            return getattr(self, f"_{kind}")(int(number), request)
         if kind == "leaf" and self.html:
             return _response(self.html, "text/html; charset=utf-8\r\nContent-Encoding: gzip")
         if kind == "leaf":
@@ -44,12 +53,41 @@ class Site:
                 "arrivals": self.arrivals,
                 "most_open": self.most_open,
                 "injected": self.injected,
+                "sent": self.sent,
             }
-            self.arrivals = []
+            self.arrivals, self.sent = [], 0
             return _json(seen)
         if kind == "robots.txt":
             return _response(b"User-agent: *\nDisallow: /private/\n", "text/plain")
         return _json([f"{self.bases[0]}/root/{n}" for n in range(self.roots)])
+
+    def _page(self, number, request):
+        linked = [0, number // 10, *range(10 * number + 1, min(10 * number + 11, self.leaves))]
+        links = json.dumps([f"/page/{n}" for n in linked]).encode()
+        return _response(pages.json_page(number)[:-1] + b', "links": %s}' % links)
+
+    def _table(self, number, request):
+        rows = range(100 * number, 100 * number + 100)
+        return _json([{"id": n, "name": f"item {n}", "price": 9.5, "tags": ["a"]} for n in rows])
+
+    def _list(self, number, request):
+        urls = [f"{self.bases[0]}/leaf/{n}" for n in range(10 * number, 10 * number + 10)]
+        return _json([urls, 10 * number + 10 < self.leaves and f"/list/{number + 1}"])
+
+    def _catalogue(self, number, request):
+        return _json([[n, self.price(n)] for n in range(1000 * number, 1000 * number + 1000)])
+
+    def _article(self, number, request):
+        self.arrivals.append(0)
+        tag = f'"{number}-{self.price(number)}"'
+        kind = f"text/html; charset=utf-8\r\nCache-Control: max-age=0\r\nETag: {tag}"
+        if tag.encode() in request:
+            return _response(b"", kind, "304 Not Modified")
+        return _response(self.article(self.price(number)), f"{kind}\r\nContent-Encoding: gzip")
+
+    def _edit(self, number, request):
+        self.edition = number
+        return _json(number)
 
 
 def _json(value):
@@ -72,7 +110,8 @@ class Connection(asyncio.Protocol):
         self.buffer += data
         if not self.buffer.endswith(b"\r\n\r\n"):
             return
-        path, self.buffer, site = self.buffer.split(b" ", 2)[1].decode(), b"", self.site
+        request, self.buffer, site = self.buffer, b"", self.site
+        path = request.split(b" ", 2)[1].decode()
         if path.startswith("/leaf"):
             site.arrivals.append(arrived or time.time())
         self.is_open = True
@@ -86,9 +125,10 @@ class Connection(asyncio.Protocol):
         elif path == "/large":
             self.pouring = asyncio.ensure_future(self.pour())
         else:
-            self.send(site.answer(path))
+            self.send(site.answer(path, request))
 
     def send(self, response):
+        self.site.sent += len(response)
         self.eof_received()
         self.transport.write(response)
 
