@@ -191,7 +191,8 @@ class Duckdb(Dialect):
         arrow, types = self._arrow, [arrow_type(column) for column in columns.values()]
         for batch in batches:
             arrays = {f"c{n}": arrow.array(values, types[n]) for n, values in enumerate(batch)}
-            self.db.register("_ladon_batch", arrow.table(arrays))
+            # DuckDB finds this variable by its name. A registered table is kept until the commit.
+            _ladon_batch = arrow.table(arrays)
             self.db.execute(f"INSERT INTO {_into(table, columns)} SELECT * FROM _ladon_batch")
 
 

@@ -3,6 +3,8 @@
 import io
 import logging
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,65 +12,79 @@ from ladon.base.files import lock, locked, unlock
 from ladon_scrapy.feeds.joins import ends_line
 
 logger = logging.getLogger("ladon.feeds")
+NOTICE_SECONDS = 0.01
+"""A run that replaces a file of lines first holds its lock this long. So a run that appends to
+it need only look this often whether it was replaced, which costs more than the write."""
+
+
+def _write_all(fd: int, data: bytes) -> int:
+    """Write all of ``data``, or else leave none of it."""
+    written = os.write(fd, data)
+    try:
+        while written < len(data):
+            written += os.write(fd, data[written:])
+    except OSError:
+        with suppress(OSError):  # a pipe
+            os.ftruncate(fd, os.lseek(fd, -written, os.SEEK_CUR))
+        raise
+    return written
 
 
 class WholeWrites(io.FileIO):
     """Unbuffered, so that a record counts as saved only once it is written, and all of it."""
 
     def write(self, data: Any) -> int:
-        written = 0
-        try:
-            while written < len(data):
-                written += os.write(self.fileno(), data[written:] if written else data)
-        except OSError:
-            if written and self.seekable():
-                self.truncate(self.seek(-written, os.SEEK_CUR))
-            raise
-        return written
+        return _write_all(self.fileno(), data)
 
 
 class SharedLines(io.RawIOBase):
     """Appends lines to a file that other runs may append to, or replace by a longer one."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._name = path, os.fsencode(path)
+        self._path = path
         self._created = not path.exists()
         self._start: int | None = None  # of this run's lines, while no others lie among them
         self._end = -1
         self._open()
 
     def _open(self) -> None:
-        self._file = WholeWrites(self._path, "ab+")
+        self._file = io.FileIO(self._path, "ab+")
         self._fd = self._file.fileno()
         self._inode = os.fstat(self._fd).st_ino
+        self._trusted_until = 0.0
 
-    def writable(self) -> bool:
-        return True
+    def _is_current(self) -> bool:
+        """Whether the open file, which is locked, has not been replaced."""
+        self._trusted_until = time.monotonic() + NOTICE_SECONDS
+        try:
+            return self._path.stat().st_ino == self._inode
+        except FileNotFoundError:  # it was moved, and is still the file that is open
+            return True
 
     def write(self, data: Any) -> int:
         while True:
             is_locked = lock(self._fd)
             try:
-                try:
-                    status = os.stat(self._name)
-                except FileNotFoundError:  # it was moved, and is still the file that is open
-                    status = os.fstat(self._fd)
-                if status.st_ino == self._inode:
-                    return self._append(data, status.st_size)
+                if time.monotonic() < self._trusted_until or self._is_current():
+                    if (size := os.lseek(self._fd, 0, os.SEEK_END)) != self._end:
+                        self._begin_after_others(size)
+                    self._end += _write_all(self._fd, data)
+                    return len(data)
             finally:
                 if is_locked:
                     unlock(self._fd)
             self._file.close()
             self._open()
 
-    def _append(self, data: bytes, size: int) -> int:
-        if size != self._end:
-            self._start = size if self._end < 0 else None
-            self._file.seek(max(0, size - 2))
-            if size and not ends_line(self._file.read(2)):
-                size += self._file.write(b"\n")
-        self._end = size + self._file.write(data)
-        return len(data)
+    def _begin_after_others(self, size: int) -> None:
+        """The file ends with another writer's line, which may lack its line break."""
+        self._start, self._end = size if self._end < 0 else None, size
+        self._file.seek(max(0, size - 2))
+        if size and not ends_line(self._file.read(2)):
+            self._end += _write_all(self._fd, b"\n")
+
+    def writable(self) -> bool:
+        return True
 
     def close(self) -> None:
         if hasattr(self, "_file"):

@@ -3,6 +3,7 @@
 import gzip
 import logging
 import shutil
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +17,7 @@ from scrapy.extensions.feedexport import FileFeedStorage
 from ladon.base import files
 from ladon.jobs.job import Job
 from ladon_scrapy.feeds.joins import join_for
-from ladon_scrapy.feeds.lines import SharedLines, WholeWrites
+from ladon_scrapy.feeds.lines import NOTICE_SECONDS, SharedLines, WholeWrites
 from ladon_scrapy.feeds.positions import FilePosition, stamp
 from ladon_scrapy.feeds.storage import Storage
 
@@ -149,6 +150,8 @@ class LocalFeed(FileFeedStorage, Storage):
         with files.locked(self._target) as exists, ExitStack() as stack:
             if exists and self.write_mode == "xb" and not self._after:
                 raise FileExistsError(self.path)
+            if exists and self._join.has_lines:
+                time.sleep(NOTICE_SECONDS)
             is_changed = self._after and stamp(self._target) != self._stamp
             if is_changed and self._find_position() != self._after:
                 raise ValueError("it was replaced during the run; run the job again")

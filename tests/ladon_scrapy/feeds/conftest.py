@@ -10,7 +10,9 @@ def postgres_url():
         yield url
 
 
-@pytest.fixture(params=["sqlite", "duckdb", pytest.param("postgresql", marks=pytest.mark.slow)])
+@pytest.fixture(
+    params=["sqlite", *(pytest.param(n, marks=pytest.mark.slow) for n in ("duckdb", "postgresql"))]
+)
 def table(request):
     """The name of a feed in each kind of database."""
     if request.param == "postgresql":

@@ -122,6 +122,7 @@ def test_a_database_that_cannot_be_used_is_refused_before_any_request(name):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("table", ["sqlite", "postgresql"], indirect=True)
 def test_every_command_loads_a_table_and_none_shows_the_password(table, site):
     expected, debug = sorted(plant(site, 1, 5)), ["-s", "LOG_LEVEL=DEBUG"]
     results = [

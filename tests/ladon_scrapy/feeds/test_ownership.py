@@ -7,6 +7,7 @@ import logging
 import os
 import shutil
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -58,6 +59,7 @@ def test_writers_that_append_and_writers_that_replace_lose_no_line():
             file = feed.open(None)
             for n in range(20):
                 file.write(b'{"a": "%d %d %d"}\n' % (writer, turn, n))
+                time.sleep(0 if writer % 2 else 0.0005)  # so that a replacement falls in between
             feed.store(file)
 
     with ThreadPoolExecutor() as pool:
