@@ -73,6 +73,10 @@ class StageCall(ResponseTracker):
             return self.value  # type: ignore[no-any-return]
         return self.value.records if self.takes_records else ()
 
+    def fail(self, error: BaseException) -> None:
+        """End as if the stage had raised this."""
+        self.error, self.ending = error, _classify(self, error)
+
     def reset(self, response: Any) -> None:
         """Forget an attempt, for another to be made."""
         asked = self.survives, self.takes_records, self.validator
@@ -157,7 +161,7 @@ class StageExecutor:
                 raise Rerun(None) from None
             call.ending = Ending.UNCHANGED
         except (Exception, SystemExit) as error:
-            call.error, call.ending = error, _classify(call, error)
+            call.fail(error)
         except BaseException as error:
             if type(error).__name__ != "PanicException":  # a Rust library's, which is no Exception
                 raise

@@ -38,7 +38,7 @@ class Following:
         self.cut_off = 0
         """Distinct refs that ``max_depth`` kept from being followed."""
         self._config, self._store, self._listener = config, store, listener
-        self._seen = [KeySet() for _ in range(levels)]
+        self.seen = [KeySet() for _ in range(levels)]
         self._too_deep = KeySet()
         self._queue: deque[_Links] = deque()
         self._held_back: dict[Root, deque[_Links]] = {}
@@ -47,10 +47,10 @@ class Following:
     def mark(self, level: int, refs: Sequence[object]) -> None:
         """Roots and child branches count as followed."""
         for ref in refs:
-            self._seen[level].add(follow_key(ref))
+            self.seen[level].add(follow_key(ref))
 
     def unseen(self, branch: Branch, refs: Sequence[object]) -> list[object]:
-        own, seen = branch.ref, self._seen[branch.level]
+        own, seen = branch.ref, self.seen[branch.level]
         if len(refs) == 1 and _differs_only_in_raw(refs[0], own):
             self._listener.warn_once(
                 "an expander follows its own URL with another `raw`, which counts as followed "
@@ -59,7 +59,7 @@ class Following:
         return [ref for ref in refs if follow_key(ref) not in seen]
 
     def add(self, branch: Branch) -> None:
-        seen, depth = self._seen[branch.level], branch.subtree.depth + 1
+        seen, depth = self.seen[branch.level], branch.subtree.depth + 1
         if self._config.max_depth is not None and depth > self._config.max_depth:
             keys = map(follow_key, branch.follow)
             self.cut_off += sum(key not in seen and self._too_deep.add(key) for key in keys)
@@ -121,7 +121,7 @@ class Following:
             self._queue.extendleft(reversed(held))
 
     def close(self) -> None:
-        for resource in (*self._seen, self._too_deep, self._file):
+        for resource in (*self.seen, self._too_deep, self._file):
             if resource is not None:
                 resource.close()
 

@@ -65,6 +65,8 @@ class ResponseTracker:
     """Whether a request was not sent because its host is down."""
     validator: Validator | None = None
     """What an earlier run stored for the call's one request."""
+    relayed_validator: Validator | None = None
+    """The new validator of a call that another process made."""
     _first: Call | None = None
     _first_meta: dict[str, Any] | None = None
     _is_conditional = False
@@ -85,7 +87,7 @@ class ResponseTracker:
 
     def new_validator(self) -> Validator | None:
         if len(self.calls) != 1 or self._first is None or self._first_meta is None:
-            return None
+            return self.relayed_validator
         return Validator.of(self._first, self._first_meta)
 
     def see(self, result: Result[Any]) -> Result[Any]:

@@ -64,10 +64,7 @@ class _Trial:
 
         if not (spec := self._options.plugin or settings["LADON_PLUGIN"]):
             raise UsageError("no plugin is given: add --plugin package.module:Name")
-        async with standalone(settings, spec, arguments, attach) as (
-            plugin,
-            stages,
-        ):
+        async with standalone(settings, spec, arguments, attach) as (plugin, stages, _):
             self._executor = StageExecutor(stages, LoopDriver())
             await self._follow(plugin, stages)
 

@@ -38,6 +38,7 @@ def without_outputs(settings: Settings) -> Settings:
     }
     settings.setdict(stock | none, defaults.FORCED)
     settings["EXTENSIONS_BASE"].pop("scrapy.extensions.closespider.CloseSpider", None)
+    settings["EXTENSIONS_BASE"].pop("ladon_scrapy.compat.spider_state.JobSpiderState", None)
     return _as_guest(settings)
 
 

@@ -11,7 +11,7 @@ from ladon_scrapy.downloader.rate_limit import RateLimit
 
 # The throttle's delay is an average. Timers are no finer than this, so a permit that came late
 # may be made up for within it. The minimum interval is never made up for.
-_TIMER_SLACK = 0.004
+TIMER_SLACK = 0.004
 _LONGEST_COUNTED_GAP = 0.25
 
 
@@ -58,7 +58,7 @@ class Slot:
     def begin(self, request: object, now: float) -> None:
         self.transferring.add(request)
         scheduled = self._scheduled_at + self.delay * self._delay_factor
-        self._scheduled_at = scheduled if scheduled > now - _TIMER_SLACK else now - _TIMER_SLACK
+        self._scheduled_at = scheduled if scheduled > now - TIMER_SLACK else now - TIMER_SLACK
         if (gap := now - self.lastseen) < _LONGEST_COUNTED_GAP:
             self.recent_gap += (gap - self.recent_gap) / 4
         self.lastseen = now

@@ -69,7 +69,7 @@ class Outputs:
 
     async def schedule(self, request: Request, pending: PendingCall) -> Request | None:
         """The request as the middlewares leave it, or ``None`` if they filter it out."""
-        call, response = _current_call(), None
+        call, response = current_call(), None
         if call is not None:
             response, self._callers[pending] = call.response, call
             if call.resend is not None and call.resend.meta[CALL].call == pending.call:
@@ -118,7 +118,7 @@ class Outputs:
 
     async def handles(self, response: Response, error: Exception) -> bool:
         """Offer an exception of ``process_spider_input`` to the middlewares."""
-        if (call := _current_call()) is not None:
+        if (call := current_call()) is not None:
             call.response = response
         with suppress(Exception):
             output = [
@@ -180,7 +180,7 @@ class Outputs:
                 current.close()
 
 
-def _current_call() -> StageCall | None:
+def current_call() -> StageCall | None:
     tracker = TRACKER.get()
     while tracker is not None and tracker.outer is not None:
         tracker = tracker.outer

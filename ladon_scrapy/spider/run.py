@@ -135,15 +135,18 @@ class SpiderRun(RunLifecycle):
         if feeds := None if work.dry else feeds_of(crawler):
             await feeds.prepare(self.job)
         executor = StageExecutor(stages, driver)
-        if (arguments.workers or arguments.cluster) and stages.sink is not None:
-            workers = load_object(_WORKERS)(stages, driver, crawler, arguments, plugin, self.abort)
-            executor = await cleanups.enter_async_context(workers)
-            stages, limits = workers.widen(stages, limits)
+        workers = None
+        if arguments.workers or arguments.cluster:
+            parts = stages, driver, crawler, arguments, plugin, client, self.abort
+            executor = workers = await cleanups.enter_async_context(load_object(_WORKERS)(*parts))
+            stages, limits = workers.widen(limits)
         executor.review = self._outputs.conclude if self._outputs.has_middlewares else None
         self.feeds = feeds
         if feeds is not None and self.job is not None:
             await cleanups.enter_async_context(feeds.following(self.stop))
         traversal = self.begin(stages, limits, executor, driver)
+        if workers is not None:
+            workers.following = traversal.frontier.following
         self._records.settle = traversal.settle
         self._progress = Progress(crawler, traversal)
         cleanups.callback(self._progress.close)

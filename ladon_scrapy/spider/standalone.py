@@ -24,7 +24,7 @@ async def standalone(
     plugin_args: Any,
     attach: Callable[[Engine], Callable[[Call], Awaitable[Result[Any]]]],
     **spider_attributes: Any,
-) -> AsyncIterator[tuple[Any, Stages]]:
+) -> AsyncIterator[tuple[Any, Stages, StageClient]]:
     """``attach`` gets the engine once it runs, and returns the function that makes a request."""
     policy, caller = spider_policy(settings), Caller(LoopDriver())
     engine = Engine(policy, without_outputs(settings), **spider_attributes)
@@ -32,7 +32,7 @@ async def standalone(
         await engine.started()
         client = StageClient(policy, attach(engine))
         plugin = await construct(plugin, plugin_args, client, caller)
-        yield plugin, Stages.of(plugin, client, caller, RunConfig())
+        yield plugin, Stages.of(plugin, client, caller, RunConfig()), client
     finally:
         engine.ask_to_close()
         await engine.wait_until_ended()

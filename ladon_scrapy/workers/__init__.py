@@ -1,1 +1,1 @@
-"""Leaves consumed on Dask workers. The journal, pipelines and feeds stay with the driver."""
+"""Stage calls in other processes. The frontier, journal, pipelines and feeds stay in the driver."""

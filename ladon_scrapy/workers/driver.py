@@ -1,44 +1,49 @@
-"""The driver's side: a sink that hands its leaves to Dask in batches."""
+"""The driver's side: an executor that has workers make the calls that may overlap."""
 
 import asyncio
 import logging
-import pickle
-import uuid
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import replace
-from functools import partial
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, Self, cast
 
-from scrapy import Request
+import cloudpickle
 from scrapy.crawler import Crawler
-from scrapy.http import Response
 
 from ladon import codec
-from ladon.base.errors import ClusterError, UsageError
+from ladon.base.errors import UsageError
 from ladon.base.extras import require_extra
 from ladon.engine.drivers import Driver
 from ladon.engine.executor import Ending, StageCall, StageExecutor
+from ladon.engine.following import Following
 from ladon.engine.frontier import Limits
+from ladon.engine.keys import follow_key
 from ladon.engine.listener import RelayedError
-from ladon.engine.stages import Stages, declared
+from ladon.engine.stages import Stage, Stages, declared
 from ladon_scrapy.compat.logs import level_of
+from ladon_scrapy.compat.relayed_response import depth_of
 from ladon_scrapy.downloader.paced import paced
+from ladon_scrapy.downloader.pending import policy_of
 from ladon_scrapy.spider.arguments import Arguments
-from ladon_scrapy.spider.passes import CollectorMiddleware
+from ladon_scrapy.spider.outputs import Outputs
 from ladon_scrapy.spider.summary import logger
+from ladon_scrapy.workers.leases import Leases
+from ladon_scrapy.workers.local import local_workers
+from ladon_scrapy.workers.messages import SINK, WorkerConfig, unpack_result
+from ladon_scrapy.workers.permits import Account, Grantor
+from ladon_scrapy.workers.pool import KilledWorker, Pool, Worker
+from ladon_scrapy.workers.routing import DriverRouter
+from ladon_scrapy.workers.state import PluginState, UnsendableError
 
-_BATCH = 32
-_BATCH_SECONDS = 0.01
-_THREADS = 2  # batches that a local worker has at once, so that it never waits for the next
-_CONNECT_SECONDS = 5
-# A terminal sends Ctrl-C to the workers too. Stopping them is the driver's job.
-_DEAF_TO_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
-_WORKERLESS_SECONDS = 30
+_CALLS_ON_THE_WAY = 64
+"""For each worker: calls that are in a batch, going out or coming back."""
 
 
 class Workers(StageExecutor):
-    """An executor that hands the sink's calls to Dask in batches."""
+    """Workers run the sink and the concurrent expanders. The other stages run here."""
+
+    following: Following
 
     def __init__(
         self,
@@ -47,180 +52,177 @@ class Workers(StageExecutor):
         crawler: Crawler,
         arguments: Arguments,
         plugin: Any,
+        client: object,
         give_up: Callable[[Exception], None],
     ) -> None:
         super().__init__(stages, driver)
-        if declared(getattr(plugin, "sink", None), plugin) is False:
-            raise UsageError("this sink has concurrent = False, so it cannot run on workers")
-        if crawler.get_spider_middleware(CollectorMiddleware):
-            logger.warning(
-                "SPIDER_MIDDLEWARES do not see the requests that workers make, and the response "
-                "of a worker's record has only its URL and status"
-            )
-        self._dask = require_extra("cluster")
         self._crawler, self._arguments, self._give_up = crawler, arguments, give_up
-        self._name = uuid.uuid4().hex
-        self._batch: list[tuple[bytes, asyncio.Future[Any]]] = []
-        self._timer: asyncio.TimerHandle | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._threads = 0
+        remote = {level: plugin.expanders[level] for level in _concurrent_levels(stages)}
+        self._levels = {id(stages.expanders[level]): level for level in remote}
+        sink = getattr(plugin, "sink", None) if stages.sink else None
+        if sink is not None and declared(sink, plugin) is not False:
+            assert stages.sink is not None  # asking for workers declares it concurrent
+            stages = replace(stages, sink=replace(stages.sink, concurrent=True))
+            remote[SINK], self._levels[id(stages.sink)] = sink, SINK
+        self._stages = stages
+        self._refuse_what_cannot_work(sink)
+        self._state = PluginState(plugin, client, policy_of(crawler))
+        self._remote_parts = list(remote.values())
+        self._state.watch(self._remote_parts)
+        self._state_may_differ = False
+        self._outputs: Outputs = cast(Any, crawler.spider).router
+        self._driver = driver
+
+    def _refuse_what_cannot_work(self, sink: object) -> None:
+        if not self._levels and sink is not None:
+            raise UsageError("this sink has concurrent = False, so it cannot run on workers")
+        if not self._levels and self._stages.sink is not None:
+            raise UsageError(
+                "this plugin has no sink, and its expanders cannot run on workers unless their "
+                "calls are independent. If they are, set `concurrent = True` on the plugin, or "
+                "add -a concurrent=1 (--concurrent)."
+            )
 
     async def __aenter__(self) -> Self:
+        grantor, soon = Grantor(), asyncio.get_running_loop().call_soon
+        handlers: dict[str, Callable[..., None]] = {
+            "stats": self._add_stats,
+            "log": _log,
+            "route": self._route,
+        }
+        self._pool = Pool(self._config(), grantor, handlers, self._give_up)
+        # The driver's own requests count toward the hosts' limits too.
+        account = Account(grantor, lambda name, *rest: soon(leases.handlers[name], *rest))
+        leases: Leases = Leases(lambda name, *rest: soon(account.handlers[name], *rest))
         async with AsyncExitStack() as stack:
-            await self._connect(stack)
-            await self._enlist(stack)
-            stack.callback(self._cancel)
+            stack.callback(leases.close)
+            paced(self._crawler).cluster = leases
+            self._count = await stack.enter_async_context(self._start()) if self._levels else 0
             self._stack = stack.pop_all()
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
         await self._stack.aclose()
 
-    async def _connect(self, stack: AsyncExitStack) -> None:
-        # Dask logs a traceback for each thing that we then say in one line.
-        chatter = logging.DEBUG if level_of(self._crawler) <= logging.DEBUG else logging.CRITICAL
-        for name in list(logging.root.manager.loggerDict):
-            if name.startswith(("distributed", "tornado")):
-                logging.getLogger(name).setLevel(chatter)
-        target = address = self._arguments.cluster
-        if address is None:
-            # Dask runs whatever code reaches it, so even on loopback it gets keys of its own.
-            cluster = self._dask.LocalCluster(
-                n_workers=self._arguments.workers,
-                threads_per_worker=_THREADS,
-                host="127.0.0.1",
-                security=True,
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-                memory_limit=0,
-                preload=[_DEAF_TO_CTRL_C],
-                silence_logs=logging.ERROR,
-                asynchronous=True,
-            )
-            target = await stack.enter_async_context(cluster)
-        try:
-            client = self._dask.Client(
-                target, timeout=_CONNECT_SECONDS, asynchronous=True, set_as_default=False
-            )
-            self._client = await stack.enter_async_context(client)
-        except (OSError, ValueError) as error:
-            raise ClusterError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+    def _start(self) -> AbstractAsyncContextManager[int]:
+        if (address := self._arguments.cluster) is None:
+            return local_workers(self._pool, self._arguments.workers)
+        require_extra("cluster")
+        from ladon_scrapy.workers.cluster import dask_workers
 
-    async def _enlist(self, stack: AsyncExitStack) -> None:
-        import cloudpickle
+        return dask_workers(self._pool, address, level_of(self._crawler) <= logging.DEBUG)
 
-        from ladon_scrapy.workers import permits, worker
-
-        arguments, client = self._arguments, self._client
-        settings = self._crawler.settings.copy()
-        settings.frozen = False
-        orders = worker.WorkerConfig(
-            arguments.plugin,
-            arguments.plugin_args,
-            settings,
-            getattr(self._crawler.spider, "allowed_domains", None),
-            owns_process=arguments.cluster is None,
-        )
-        self._consume_batch = partial(worker.consume_batch, self._name)
-        try:
-            await client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-        except TimeoutError:
-            raise ClusterError(f"the Dask scheduler at {arguments.cluster} has no worker") from None
-        try:
-            await client.run_on_scheduler(permits.install)
-            line = await permits.ClusterPermits.join(
-                client.scheduler.address,
-                client.connection_args,
-                self._name,
-                cloudpickle.dumps(orders),
+    def _config(self) -> bytes:
+        """Paths are made absolute, since a cluster's workers have folders of their own."""
+        arguments, settings = self._arguments, self._crawler.settings.copy()
+        settings.frozen, plugin = False, arguments.plugin
+        if arguments.cluster and settings["LADON_RECORD"]:
+            raise UsageError(
+                "record and cluster do not go together: a recording is one file on one machine. "
+                "Record with workers (--workers N)."
             )
-            stack.callback(line.close)
-            complaints = await client.run(worker.prepare, self._name)
+        if replay := settings["LADON_REPLAY"]:
+            priority = settings.getpriority("LADON_REPLAY") or 0
+            settings.set("LADON_REPLAY", str(Path(replay).resolve()), priority)
+        if isinstance(plugin, str) and (parts := plugin.rpartition(":"))[0].strip().endswith(".py"):
+            plugin = f"{Path(parts[0].strip()).expanduser().resolve()}:{parts[2]}"
+        domains = getattr(self._crawler.spider, "allowed_domains", None)
+        is_local = arguments.cluster is None
+        try:
+            config = WorkerConfig(
+                plugin,
+                arguments.plugin_args,
+                settings,
+                domains,
+                is_local,
+                self._outputs.has_middlewares,
+            )
+            return bytes(cloudpickle.dumps(config))
         except Exception as error:
-            raise ClusterError(
-                f"the cluster cannot run Ladon; is it installed on every node? {error!r}"
-            ) from None
-        for address, complaint in complaints.items():
-            if complaint:
-                raise ClusterError(f"the worker {address} cannot build the plugin: {complaint}")
-        paced(self._crawler).cluster = line  # the driver's own requests count too
-        self._threads = sum((await client.nthreads()).values())
-        self._spawn(self._watch(line.ended))
+            message = f"the plugin or a setting cannot be sent to workers: {error}"
+            raise UsageError(message) from None
 
-    def widen(self, stages: Stages, alone: Limits) -> tuple[Stages, Limits]:
-        """Asking for workers declares the sink concurrent. Enough calls keep them all busy."""
-        assert stages.sink is not None
-        calls = max(alone.calls, 2 * _BATCH * self._threads)
-        stages = replace(stages, sink=replace(stages.sink, concurrent=True))
-        return stages, replace(alone, calls=calls, per_host=calls * 3 // 4)
+    def widen(self, alone: Limits) -> tuple[Stages, Limits]:
+        """The stages to run, and enough calls at once to keep every worker busy."""
+        more = _CALLS_ON_THE_WAY * self._count
+        per_host = alone.per_host and alone.per_host + more
+        return self._stages, replace(alone, calls=alone.calls + 2 * more, per_host=per_host)
+
+    async def run(self, call: StageCall) -> None:
+        if self._state_may_differ and id(call.stage) in self._levels:
+            self._share_state()
+        if id(call.stage) not in self._levels:
+            await super().run(call)
+            self._state_may_differ |= call.role == "discover" or not self._stages.independent
+        elif self.review is None:  # a worker keeps its own session
+            await self.attempt(call)
+        else:
+            await self._run_reviewed(call)
+
+    async def _log_in(self, call: StageCall, start_session: Stage) -> bool:
+        worked = await super()._log_in(call, start_session)
+        if self._stages.independent:  # no call depends on being in the driver's session
+            self._state.watch(self._remote_parts)
+        return worked
+
+    def _share_state(self) -> None:
+        self._state_may_differ = False
+        try:
+            if changes := self._state.changes():
+                self._pool.share(changes)
+        except UnsendableError as error:
+            self._levels = {}
+            logger.warning(
+                "the rest of this run uses no workers, because the plugin has set an attribute "
+                "that they may need and that cannot be sent to them (%s)",
+                error,
+            )
 
     async def attempt(self, call: StageCall) -> None:
-        if call.role != "consume":
+        if (level := self._levels.get(id(call.stage))) is None:
             return await super().attempt(call)
-        loop = asyncio.get_running_loop()
         try:
-            self._batch.append((codec.dumps(call.ref), reply := loop.create_future()))
-            if len(self._batch) >= _BATCH:
-                self._submit()
-            elif self._timer is None:
-                self._timer = loop.call_later(_BATCH_SECONDS, self._submit)
-            call.ending, payload, call.calls = await reply
-            if answered := [(url, status) for url, status, _ in call.calls if status]:
-                url, status = answered[-1]  # all of the response that a worker sends back
-                call.response = Response(url, status, request=Request(url))
-            if isinstance(payload, bytes):
-                call.value = codec.loads(payload)
-            else:
-                call.error = RelayedError(*payload)
+            ref, depth = codec.dumps(call.ref), depth_of(call.response)
+            validator = call.validator and (*call.validator,)
+            order = level, ref, depth, validator, call.survives, call.takes_records
+            router = DriverRouter(self._outputs, call) if self._outputs.has_middlewares else None
+            worker, result = await self._pool.submit(order, router)
+            unpack_result(call, result)
+            if router is not None:
+                router.finish()
         except codec.CodecError as error:
-            call.ending, call.error = Ending.FAILED, error
+            call.fail(error)
+        except KilledWorker as error:
+            call.fail(RelayedError("KilledWorker", str(error), str(error), expected=True))
+        else:
+            if level != SINK and call.ending is Ending.RETURNED:
+                self._report_followed(worker, level, call)
         return None
 
-    def _submit(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-        batch, self._batch, self._timer = self._batch, [], None
-        self._spawn(self._collect(batch))
+    def _route(self, worker: Worker, question: int, number: int, *request: object) -> None:
+        if (job := worker.jobs.get(number)) is None:  # from a task that has outlived its call
+            worker.channel.send("routed", question, request[0], None)
+        else:
+            self._driver.spawn(job.context.route(worker.channel, question, *request))
 
-    async def _collect(self, batch: list[tuple[bytes, "asyncio.Future[Any]"]]) -> None:
-        # Dask runs the batch again if its worker dies.
-        try:
-            task = partial(self._consume_batch, [ref for ref, _ in batch])
-            replies = pickle.loads(
-                await self._client.submit(task, key=f"leaves-{uuid.uuid4().hex}")
-            )
-        except self._dask.KilledWorker:
-            message = "each worker that was given this leaf's batch died"
-            replies = [(Ending.FAILED, ("KilledWorker", message, message, True), [])] * len(batch)
-        except (Exception, asyncio.CancelledError) as error:
-            if asyncio.current_task() in self._tasks:
-                self._give_up(ClusterError(f"the cluster failed: {error!r}"))
-            return
-        for (_, waiting), reply in zip(batch, replies, strict=True):
-            if not waiting.done():
-                waiting.set_result(reply)
+    def _report_followed(self, worker: Worker, level: int, call: StageCall) -> None:
+        """Tell a worker which of its links were old, so that it does not send them again."""
+        seen, keys = self.following.seen[level], map(follow_key, call.value.follow)
+        if old := [key for key in keys if type(key) is str and key in seen]:
+            worker.channel.send("followed", level, old)
 
-    async def _watch(self, line_ended: "asyncio.Task[None]") -> None:
-        """Dask would wait for ever for a scheduler or a worker to come back."""
-        workerless = 0
-        while workerless < _WORKERLESS_SECONDS:
-            await asyncio.wait([line_ended], timeout=1)
-            try:
-                if line_ended.done():
-                    raise OSError
-                workerless = 0 if await self._client.nthreads() else workerless + 1
-            except OSError:
-                self._give_up(ClusterError("the connection to the Dask scheduler was lost"))
-                return
-        self._give_up(ClusterError(f"the cluster has had no worker for {_WORKERLESS_SECONDS} s"))
+    def _add_stats(self, worker: Worker, counts: dict[str, int]) -> None:
+        stats = self._crawler.stats
+        for key, count in counts.items():
+            if key.endswith("_max"):
+                stats.max_value(key, count)
+            elif not key.startswith(("memusage/", "log_count/")):
+                stats.inc_value(key, count)
 
-    def _spawn(self, work: Any) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
 
-    def _cancel(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-        while self._tasks:
-            self._tasks.pop().cancel()
+def _concurrent_levels(stages: Stages) -> list[int]:
+    return [level for level, stage in enumerate(stages.expanders) if stage.concurrent]
+
+
+def _log(worker: Worker, name: str, level: int, text: str) -> None:
+    logging.getLogger(name).log(level, "%s", text)

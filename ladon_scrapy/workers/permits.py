@@ -1,202 +1,172 @@
-"""One pacer for all workers, on Dask's scheduler, and each engine's connection to it.
+"""The driver's account of each host's limits, from which every process gets its permits.
 
-An engine's permits end when its connection does, so a killed worker holds none.
+A host has as many permits as its concurrency. While it needs no exact interval between requests,
+a permit is a *lease*: its holder uses it for one request after another, at that permit's share of
+the throttle's rate (leases.py). Under a minimum interval or a rate limit, a permit is good for one
+request. A process's permits end with its connection, so a killed worker holds none.
 """
 
 import asyncio
 import itertools
-from contextlib import suppress
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
 
-from distributed.comm import Comm, CommClosedError, connect
+from ladon_scrapy.downloader.pacing import Slot
 
-from ladon_scrapy.downloader.pacing import Pacer, Slot
-
-_HANDLER = "ladon_permits_2"
+_FEW_HOSTS = 1024
 
 
-class _Run:
-    def __init__(self, config: bytes) -> None:
-        self.config = config
-        self.pacer = Pacer(0)
-        self.slots: dict[str, Slot] = {}
-        self.connections: set[Comm] = set()
-
-
-@dataclass
-class _Permit:
+@dataclass(eq=False)
+class _Host:
     slot: Slot
-    waiting: "asyncio.Task[None]"
-    granted_at: float = 0.0
+    asks: dict["Account", int] = field(default_factory=dict)
+    """How many more permits each process wants, the one that was served longest ago first."""
+    leases: Counter["Account"] = field(default_factory=Counter)
+    caps: dict["Account", int] = field(default_factory=dict)
+    """How many leases a process has been told to cut down to, until it has."""
+
+    def kept(self, account: "Account") -> int:
+        return self.caps.get(account, self.leases[account])
 
 
-class _Grantor:
-    """Runs on the Dask scheduler, and grants request permits to one engine.
-
-    Its public methods are the messages that ``ClusterPermits`` sends.
-    """
-
-    def __init__(self, run: _Run, comm: Comm) -> None:
-        self._run, self._outbox = run, _Outbox(comm)
-        self._permits: dict[int, _Permit] = {}
-
-    def acquire(
-        self,
-        number: int,
-        key: str,
-        concurrency: int,
-        delay: float,
-        min_interval: float,
-        jitter: float,
-    ) -> None:
-        if (slot := self._run.slots.get(key)) is None:
-            slot = self._run.slots[key] = Slot(key, concurrency, delay, min_interval, jitter)
-        slot.delay, slot.min_interval = delay, max(slot.min_interval, min_interval)
-        self._permits[number] = _Permit(slot, asyncio.create_task(self._grant(slot, number)))
-
-    async def _grant(self, slot: Slot, number: int) -> None:
-        await self._run.pacer.acquire(slot, (self, number))
-        self._permits[number].granted_at = monotonic()
-        self._outbox.put(number)
-
-    def sent(self, number: int) -> None:
-        self._run.pacer.sent(self._permits[number].slot, (self, number))
-
-    def answered(self, number: int, refused: bool) -> None:
-        permit = self._permits[number]
-        if refused:
-            permit.slot.rate_limit.refused(permit.granted_at, permit.slot.recent_gap, monotonic())
-        else:
-            permit.slot.rate_limit.accepted(permit.granted_at)
-
-    def release(self, number: int) -> None:
-        permit = self._permits.pop(number)
-        permit.waiting.cancel()
-        self._run.pacer.release(permit.slot, (self, number))
-
-    def pause(self, key: str, seconds: float) -> None:
-        if key in self._run.slots:
-            self._run.slots[key].pause(seconds)
-
-    def reset_rate_limit(self, key: str) -> None:
-        if key in self._run.slots:
-            self._run.slots[key].rate_limit.reset()
-
-    def close(self) -> None:
-        for number in list(self._permits):
-            self.release(number)
-        self._outbox.close()
+@dataclass(slots=True)
+class _Permit:
+    host: _Host
+    granted_at: float
+    is_lease: bool
 
 
-def install(dask_scheduler: Any) -> None:
-    """Run on the scheduler. The driver opens a run with the configuration for its workers."""
-    runs: dict[str, _Run] = {}
-
-    async def serve(comm: Comm, name: str, config: bytes | None) -> None:
-        run = runs.setdefault(name, _Run(config)) if config else runs.get(name)
-        with suppress(CommClosedError):
-            await comm.write([run and run.config])
-        if run is None:
-            comm.abort()
-            return
-        run.connections.add(comm)
-        grantor = _Grantor(run, comm)
-        try:
-            with suppress(CommClosedError):
-                while True:
-                    for method, *arguments in await comm.read():
-                        getattr(grantor, method)(*arguments)
-        finally:
-            grantor.close()
-            run.connections.discard(comm)
-            for connection in runs.pop(name).connections if config else ():  # the driver has gone
-                connection.abort()
-
-    dask_scheduler.handlers.setdefault(_HANDLER, serve)
-
-
-class _Outbox:
-    """Sends what has been put in it as one message, in the loop's next iteration."""
-
-    def __init__(self, comm: Comm) -> None:
-        self._comm = comm
-        self._messages: list[Any] = []
-        self._wake = asyncio.Event()
-        self._task = asyncio.create_task(self._send())
-
-    def put(self, message: object) -> None:
-        self._messages.append(message)
-        self._wake.set()
-
-    async def _send(self) -> None:
-        with suppress(CommClosedError):
-            while await self._wake.wait():
-                self._wake.clear()
-                messages, self._messages = self._messages, []
-                await self._comm.write(messages)
-
-    def close(self) -> None:
-        self._task.cancel()
-        self._comm.abort()
-
-
-class ClusterPermits:
-    """Runs in an engine, whose downloader takes a permit here after one from its own pacer."""
-
-    def __init__(self, comm: Comm, config: bytes) -> None:
-        self.config = config
-        self._comm, self._outbox = comm, _Outbox(comm)
+class Grantor:
+    def __init__(self) -> None:
+        self.hosts: dict[str, _Host] = {}
         self._numbers = itertools.count()
-        self._permits: dict[object, int] = {}
-        self._waiting: dict[int, asyncio.Future[None]] = {}
-        self.ended = asyncio.create_task(self._listen())
+        self._sweep_at = _FEW_HOSTS
 
-    @classmethod
-    async def join(
-        cls, address: str, security: Any, name: str, config: bytes | None
-    ) -> "ClusterPermits":
-        comm = await connect(address, **security)
-        await comm.write({"op": _HANDLER, "reply": False, "name": name, "config": config})
-        (config,) = await comm.read()
-        if config is None:
-            raise CommClosedError("the run has ended")
-        return cls(comm, bytes(config))
+    def host(self, key: str, concurrency: int, jitter: float) -> _Host:
+        if key not in self.hosts:
+            if len(self.hosts) >= self._sweep_at:
+                self._forget_idle_hosts()
+            self.hosts[key] = _Host(Slot(key, concurrency, 0.0, 0.0, jitter))
+        return self.hosts[key]
 
-    async def _listen(self) -> None:
-        with suppress(CommClosedError):
-            while True:
-                for number in await self._comm.read():
-                    if (granted := self._waiting.pop(number, None)) and not granted.done():
-                        granted.set_result(None)
+    def _forget_idle_hosts(self) -> None:
+        long_ago = monotonic() - 60
+        for key, host in list(self.hosts.items()):
+            if not (host.asks or host.slot.transferring) and host.slot.due() < long_ago:
+                del self.hosts[key]
+        self._sweep_at = max(_FEW_HOSTS, 2 * len(self.hosts))
 
-    async def acquire(self, slot: Slot, request: object) -> None:
-        number = self._permits[request] = next(self._numbers)
-        granted = self._waiting[number] = asyncio.get_running_loop().create_future()
-        limits = (slot.concurrency, slot.delay, slot.min_interval, slot.jitter)
-        self._outbox.put(("acquire", number, slot.key, *limits))
-        await granted
+    def serve(self, host: _Host) -> None:
+        """Grant what is due, to the process with the fewest leases first."""
+        slot = host.slot
+        slot.close()
+        while host.asks and slot.has_room():
+            if (wait := slot.due() - (now := monotonic())) > 0:
+                loop = asyncio.get_running_loop()
+                slot.timer = loop.call_later(max(wait, 0.001), self.serve, host)
+                return
+            account = min(host.asks, key=host.kept)
+            if wanted := host.asks.pop(account) - 1:
+                host.asks[account] = wanted
+            is_lease = not (slot.min_interval or slot.rate_limit.interval or account in host.caps)
+            slot.begin(number := next(self._numbers), now)
+            host.leases[account] += is_lease
+            account.permits[number] = _Permit(host, now, is_lease)
+            account.send("granted", slot.key, number, is_lease)
+        if host.asks:
+            self._even_out(host)
 
-    def sent(self, request: object) -> None:
-        if request in self._permits:
-            self._outbox.put(("sent", self._permits[request]))
+    def _even_out(self, host: _Host) -> None:
+        """The host is full. Take leases from the process with most, for the one with fewest."""
+        fewest, most = min(host.asks, key=host.kept), max(host.leases, key=host.kept)
+        on_the_way = sum(host.leases[account] - cap for account, cap in host.caps.items())
+        has, other_has = host.kept(fewest) + on_the_way, host.kept(most)
+        if count := min((other_has - has) // 2 if has else (other_has + 1) // 2, host.asks[fewest]):
+            self._cap(host, most, other_has - count)
 
-    def answered(self, request: object, refused: bool) -> None:
-        if request in self._permits:
-            self._outbox.put(("answered", self._permits[request], refused))
+    def recall(self, host: _Host) -> None:
+        """End all leases, since each request now has to wait for its own time."""
+        for account in host.leases:
+            self._cap(host, account, 0)
 
-    def release(self, request: object) -> None:
-        if (number := self._permits.pop(request, None)) is not None:
-            self._waiting.pop(number, None)
-            self._outbox.put(("release", number))
+    def _cap(self, host: _Host, account: "Account", count: int) -> None:
+        if count < host.kept(account):
+            host.caps[account] = count
+            account.send("cut_down", host.slot.key, count)
 
-    def pause(self, slot: Slot, seconds: float) -> None:
-        self._outbox.put(("pause", slot.key, seconds))
 
-    def reset_rate_limit(self, slot: Slot) -> None:
-        self._outbox.put(("reset_rate_limit", slot.key))
+class Account:
+    """One process's permits. ``handlers`` take the messages of its ``Leases``."""
+
+    def __init__(self, grantor: Grantor, send: Callable[..., object]) -> None:
+        self.permits: dict[int, _Permit] = {}
+        self.send, self._grantor = send, grantor
+        self.handlers: dict[str, Callable[..., None]] = {
+            "ask": self._ask,
+            "sent": self._sent,
+            "accepted": self._accepted,
+            "refused": self._refused,
+            "release": self._release,
+            "pause": self._pause,
+            "reset_rate_limit": self._reset_rate_limit,
+        }
+
+    def _ask(
+        self, key: str, count: int, concurrency: int, jitter: float, delay: float, interval: float
+    ) -> None:
+        host = self._grantor.host(key, concurrency, jitter)
+        host.slot.delay = delay
+        if interval > host.slot.min_interval:
+            host.slot.min_interval = interval
+            self._grantor.recall(host)
+        host.asks[self] = host.asks.get(self, 0) + count
+        self._grantor.serve(host)
+
+    def _sent(self, number: int) -> None:
+        host = self.permits[number].host
+        if host.slot.unsent == number:
+            host.slot.unsent, host.slot.lastseen = None, monotonic()
+            self._grantor.serve(host)
+
+    def _accepted(self, number: int) -> None:
+        permit = self.permits[number]
+        permit.host.slot.rate_limit.accepted(permit.granted_at)
+
+    def _refused(self, number: int, leased_gap: float) -> None:
+        """Requests on leases are not seen here, so their sender estimates the gap between them."""
+        permit = self.permits[number]
+        slot = permit.host.slot
+        gap = leased_gap if permit.is_lease else slot.recent_gap
+        slot.rate_limit.refused(permit.granted_at, gap, monotonic())
+        self._grantor.recall(permit.host)
+
+    def _release(self, number: int) -> None:
+        permit = self.permits.pop(number)
+        host, slot = permit.host, permit.host.slot
+        slot.transferring.remove(number)
+        if slot.unsent == number or (permit.is_lease and slot.min_interval):
+            slot.lastseen = monotonic()
+        if slot.unsent == number:
+            slot.unsent = None
+        host.leases[self] -= permit.is_lease
+        if host.leases[self] <= host.caps.get(self, -1):
+            del host.caps[self]
+        self._grantor.serve(host)
+
+    def _pause(self, key: str, concurrency: int, jitter: float, seconds: float) -> None:
+        host = self._grantor.host(key, concurrency, jitter)
+        host.slot.pause(seconds)
+        self._grantor.recall(host)
+
+    def _reset_rate_limit(self, key: str) -> None:
+        if (host := self._grantor.hosts.get(key)) is not None:
+            host.slot.rate_limit.reset()
+            self._grantor.serve(host)
 
     def close(self) -> None:
-        self.ended.cancel()
-        self._outbox.close()
+        for host in self._grantor.hosts.values():
+            host.asks.pop(self, None)
+        for number in list(self.permits):
+            self._release(number)

@@ -1,121 +1,201 @@
-"""What runs on a Dask worker: one engine and one plugin per run, consuming batches of leaves."""
+"""What a worker runs: an engine and a plugin of its own, making the calls that the driver sends."""
 
 import asyncio
+import logging
 import pickle
-import threading
-from concurrent.futures import Future
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
-from distributed import get_worker
-from scrapy.settings import Settings
+from scrapy import Request
+from scrapy.http import Response
 
 from ladon import codec
-from ladon.base.text import printable
 from ladon.engine.drivers import LoopDriver
 from ladon.engine.executor import Ending, StageCall, StageExecutor
-from ladon.engine.listener import describe, error_type, format_traceback, is_expected
+from ladon.engine.keys import follow_key
+from ladon.engine.listener import describe
+from ladon.engine.stages import Stage
+from ladon.networking.validators import Validator
+from ladon_scrapy.compat.logs import level_of
 from ladon_scrapy.downloader.embedded import Engine, new_loop
 from ladon_scrapy.downloader.paced import paced
+from ladon_scrapy.downloader.pending import policy_of
 from ladon_scrapy.spider.process import tune_collector
 from ladon_scrapy.spider.standalone import standalone
-from ladon_scrapy.workers.permits import ClusterPermits
+from ladon_scrapy.workers.channel import Channel
+from ladon_scrapy.workers.leases import Leases
+from ladon_scrapy.workers.messages import Order, WorkerConfig, pack_result
+from ladon_scrapy.workers.routing import WorkerCall, WorkerRouter, keep_only_input_middlewares
+from ladon_scrapy.workers.state import Changes, PluginState
 
-Reply = tuple[Ending, Any, list[Any]]
-"""How a call ended; its encoded value, or the parts of a ``RelayedError``; and its requests."""
-
-
-@dataclass(frozen=True)
-class WorkerConfig:
-    plugin: Any
-    plugin_args: Any
-    settings: Settings
-    allowed_domains: Any
-    owns_process: bool
+_BATCH_SECONDS = 0.01
+_MOST_FOLLOWED = 200_000
 
 
-class _WorkerEngine:
-    """A thread of its own, so that slow parsing does not stop the worker's heartbeat."""
+def serve(connect: Callable[[], Awaitable[Channel]]) -> None:
+    """Work for one run, until its driver says that it is over or goes away."""
 
-    def __init__(self, name: str, worker: Any) -> None:
-        self.ready: Future[None] = Future()
-        self._name, self._worker = name, worker
-        self._loop = new_loop()
-        threading.Thread(target=self._run, name="ladon-engine", daemon=True).start()
+    async def main() -> None:
+        await _Worker(await connect()).live()
 
-    def _run(self) -> None:
-        try:
-            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-                runner.run(self._serve())
-        except BaseException as error:
-            if not self.ready.done():
-                self.ready.set_exception(error)
-        finally:
-            _engines.pop(self._name, None)
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        runner.run(main())
 
-    async def _serve(self) -> None:
-        worker = self._worker
-        permits = await ClusterPermits.join(
-            worker.scheduler.address, worker.connection_args, self._name, None
+
+class _Worker:
+    def __init__(self, channel: Channel) -> None:
+        self._channel, self._leases = channel, Leases(channel.send)
+        self._config: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        self._calls: set[asyncio.Task[None]] = set()
+        self._unreported = 0
+        self._changes: Changes = {}
+        self._followed: set[tuple[int, str]] = set()
+        self._stats: dict[str, Any] = {}
+
+    async def live(self) -> None:
+        channel, work = self._channel, asyncio.create_task(self._work())
+        channel.handlers = {
+            **self._leases.handlers,
+            "build": self._config.set_result,
+            "state": self._changes.update,
+            "run": self._run,
+            "followed": self._note_followed,
+            "close": partial(work.get_loop().call_soon, work.cancel),  # once it has begun
+        }
+        channel.ended.add_done_callback(lambda _: work.cancel())
+        channel.start()
+        await asyncio.wait([work])
+        channel.send("stats", {k: v for k, v in self._stats.items() if type(v) is int})
+        channel.send("closed")
+        await channel.ended
+
+    async def _work(self) -> None:
+        async with AsyncExitStack() as stack:
+            try:
+                await self._build(pickle.loads(await self._config), stack)
+                self._channel.send("built", None)
+            except (Exception, SystemExit) as error:
+                self._channel.send("built", describe(error))
+            await asyncio.Event().wait()
+
+    async def _build(self, config: WorkerConfig, stack: AsyncExitStack) -> None:
+        def attach(engine: Engine) -> Any:
+            crawler = self._crawler = engine.crawler
+            paced(crawler).cluster, self._stats = self._leases, crawler.stats.get_stats()
+            router = WorkerRouter(crawler, self._channel if config.has_spider_middlewares else None)
+            crawler.spider.router = router  # type: ignore[union-attr]
+            self._channel.handlers["routed"] = router.routed
+            if config.owns_process:
+                logging.basicConfig(level=level_of(crawler), handlers=[_LogRelay(self._channel)])
+                logging.getLogger("scrapy").setLevel(_scrapy_level(level_of(crawler)))
+                logging.captureWarnings(True)
+            return engine.fetch
+
+        keep_only_input_middlewares(config.settings)
+        parts = config.settings, config.plugin, config.plugin_args, attach
+        plugin, stages, client = await stack.enter_async_context(
+            standalone(*parts, allowed_domains=config.allowed_domains, open_passes={})
         )
+        assert stages.sink is not None
+        self._state = PluginState(plugin, client, policy_of(self._crawler))
+        self._stages = [self._with_state(stage) for stage in (*stages.expanders, stages.sink)]
+        self._executor = StageExecutor(stages, LoopDriver())
+        stack.callback(self._abandon)
+        if config.owns_process:
+            tune_collector()
+
+    def _with_state(self, stage: Stage) -> Stage:
+        """The driver's state is taken over after ``start_session``, as it was set up after it."""
+
+        def run(ref: object) -> Awaitable[Any]:
+            if self._changes:
+                self._state.apply(self._changes)
+                self._changes.clear()
+            return stage.run(ref)
+
+        return replace(stage, run=run)
+
+    def _abandon(self) -> None:
+        self._executor.abandoned = True
+        for task in self._calls:
+            task.cancel()
+
+    def _run(self, orders: Sequence[tuple[int, tuple[Any, ...]]]) -> None:
+        self._unreported += len(orders)
+        for number, order in orders:
+            self._calls.add(task := asyncio.create_task(self._call(number, Order(*order))))
+            task.add_done_callback(self._calls.discard)
+
+    async def _call(self, number: int, order: Order) -> None:
+        parent = None if order.depth is None else _response_at(order.depth)
+        call = WorkerCall(self._stages[order.level], None, parent)
+        call.number, call.parent = number, parent
+        call.survives, call.takes_records = order.survives, order.takes_records
+        call.validator = order.validator and Validator(*order.validator)
         try:
-            config: WorkerConfig = pickle.loads(permits.config)
-
-            def attach(engine: Engine) -> Any:
-                paced(engine.crawler).cluster = permits
-                return engine.fetch
-
-            parts = config.settings, config.plugin, config.plugin_args, attach
-            async with standalone(*parts, allowed_domains=config.allowed_domains) as (_, stages):
-                self._stages, self._executor = stages, StageExecutor(stages, LoopDriver())
-                if config.owns_process:
-                    tune_collector()
-                self.ready.set_result(None)
-                await permits.ended
-        finally:
-            permits.close()
-
-    def consume(self, refs: list[bytes]) -> list[Reply]:
-        async def batch() -> list[Reply]:
-            return await asyncio.gather(*map(self._consume, refs))
-
-        return asyncio.run_coroutine_threadsafe(batch(), self._loop).result()
-
-    async def _consume(self, ref: bytes) -> Reply:
-        assert self._stages.sink is not None
-        call = StageCall(self._stages.sink, None)
-        try:
-            call.ref = codec.loads(ref)
+            call.ref = codec.loads(order.ref)
             await self._executor.run(call)
-            if call.ending in (Ending.RETURNED, Ending.SKIPPED):
-                return call.ending, codec.dumps(call.value), call.calls
-        except codec.CodecError as error:
-            call.ending, call.error = Ending.FAILED, error
-        texts = error_type(call.error), str(call.error), format_traceback(call.error)
-        return call.ending, (*map(printable, texts), is_expected(call.error)), call.calls
+            if call.role == "expand" and call.ending is Ending.RETURNED:
+                call.value = replace(call.value, follow=self._new_links(order.level, call))
+        except Exception as error:
+            call.fail(error)
+        except BaseException as error:
+            if self._executor.abandoned:
+                raise
+            call.error, call.ending = error, Ending.FATAL  # or the driver would wait for ever
+        result = pack_result(call, call.packed_response())
+        self._unreported -= 1
+        # With few calls left, the driver may be waiting for this one in order to send more.
+        if self._unreported > 8:
+            self._channel.send_within(_BATCH_SECONDS, "done", number, result)
+        else:
+            self._channel.send("done", number, result)
+
+    def _new_links(self, level: int, call: StageCall) -> Sequence[object]:
+        """Leave out those that the driver is known to have followed, which is most of a page's."""
+        links: Sequence[object] = call.value.follow
+        if len(links) < 2:  # the driver looks at a single one for a mistake
+            return links
+        own, followed = follow_key(call.ref), self._followed
+        return [
+            ref for ref in links if (level, key := follow_key(ref)) not in followed and key != own
+        ]
+
+    def _note_followed(self, level: int, keys: list[str]) -> None:
+        if len(self._followed) > _MOST_FOLLOWED:
+            self._followed.clear()
+        self._followed.update((level, key) for key in keys)
 
 
-_engines: dict[str, _WorkerEngine] = {}
-_lock = threading.Lock()
+@cache
+def _response_at(depth: int) -> Response:
+    """Stands for the response that a ref came from, of which only the depth matters here."""
+    return Response("about:blank", request=Request("about:blank", meta={"depth": depth}))
 
 
-def _engine_of(name: str, worker: Any) -> _WorkerEngine:
-    with _lock:
-        if (engine := _engines.get(name)) is None:
-            engine = _engines[name] = _WorkerEngine(name, worker)
-    return engine
+def _scrapy_level(level: int) -> int:
+    """Scrapy's lines about starting and closing would be repeated for each worker."""
+    return level if level <= logging.DEBUG else max(level, logging.WARNING)
 
 
-async def prepare(name: str, dask_worker: Any) -> str | None:
-    """Build the plugin. Returns what keeps this worker from that, if anything does."""
-    try:
-        await asyncio.wrap_future(_engine_of(name, dask_worker).ready)
-    except Exception as error:
-        return describe(error)
-    return None
+class _LogRelay(logging.Handler):
+    """Sends records to the driver's log. Any thread may call it."""
 
+    def __init__(self, channel: Channel) -> None:
+        super().__init__()
+        self.setFormatter(logging.Formatter())
+        self._send: Callable[..., object] = partial(
+            asyncio.get_running_loop().call_soon_threadsafe, channel.send, "log"
+        )
 
-def consume_batch(name: str, refs: list[bytes]) -> bytes:
-    engine = _engine_of(name, get_worker())
-    engine.ready.result()
-    return pickle.dumps(engine.consume(refs))  # or Dask would look into each part
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            text = self.format(record)
+        except Exception:
+            self.handleError(record)
+            return
+        with suppress(RuntimeError):  # the loop has closed
+            self._send(record.name, record.levelno, text)

@@ -87,7 +87,7 @@ def test_local_workers_share_one_pace_and_report_failures_as_one_process_does(si
     listening = {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"}
     result = finish(driver)
 
-    assert (result.returncode, listening) == (2, {"127.0.0.1"})
+    assert (result.returncode, listening) == (2, set())
     assert saved() == sorted(set(expected) - {"/0/3", "/0/4"})
     assert "ref[3] consume failed: 404" in result.stderr and "trees.py" in result.stderr
     assert len(site.to("/robots.txt")) == 3, "the driver and both workers took part"

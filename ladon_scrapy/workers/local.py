@@ -1,0 +1,86 @@
+"""Worker processes on this machine. Each has one end of a socket pair, and nothing listens."""
+
+import asyncio
+import multiprocessing
+import signal
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from multiprocessing.process import BaseProcess
+
+from ladon.base.errors import ClusterError
+from ladon_scrapy.workers.channel import SocketChannel
+from ladon_scrapy.workers.pool import Pool
+
+_MOST_FAILED_STARTS = 3
+_EXIT_SECONDS = 2
+
+
+@asynccontextmanager
+async def local_workers(pool: Pool, count: int) -> AsyncIterator[int]:
+    """Start this many, and replace any that dies. Gives their number once all are ready."""
+    processes: dict[int, BaseProcess] = {}
+
+    async def start(number: int) -> SocketChannel:
+        for _ in range(_MOST_FAILED_STARTS):
+            ours, theirs = socket.socketpair()
+            with theirs:
+                # Not a fork, which would copy the driver's loop, threads and open journal.
+                context = multiprocessing.get_context("spawn")
+                process = context.Process(target=_main, args=(theirs,), daemon=True)
+                process.start()
+            processes[number] = process
+            channel = await SocketChannel.over(ours)
+            if await pool.add(f"process {process.pid}", channel):
+                return channel
+            await _end(process)
+        raise ClusterError(
+            f"a worker died while it started, with exit code {process.exitcode}. A script that "
+            'starts workers must do so under `if __name__ == "__main__":`.'
+        )
+
+    async def keep_alive(number: int) -> None:
+        try:
+            channel = await starts[number]
+            while await asyncio.shield(channel.ended) is None and not pool.is_closing:
+                await _end(processes[number])
+                channel = await start(number)
+        except (ClusterError, OSError) as error:
+            if is_running:
+                pool.give_up(error)
+
+    is_running = False
+    starts = [asyncio.create_task(start(number)) for number in range(count)]
+    keepers = [asyncio.create_task(keep_alive(number)) for number in range(count)]
+    try:
+        await asyncio.gather(*starts)
+        is_running = True
+        yield count
+    finally:
+        for task in (*starts, *keepers):
+            task.cancel()
+        await pool.close()
+        await asyncio.gather(*map(_end, processes.values()))
+
+
+async def _end(process: BaseProcess) -> None:
+    """Its connection is over, so it is exiting. One that is stuck in a call is killed."""
+    try:
+        for _ in range(_EXIT_SECONDS * 200):
+            if not process.is_alive():
+                return
+            await asyncio.sleep(0.005)
+    finally:
+        process.kill()
+        process.join()
+
+
+def _main(end: socket.socket) -> None:
+    # A terminal signals the workers too. Stopping them is the driver's job.
+    for name in ("SIGINT", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    multiprocessing.current_process().daemon = False  # or a plugin could start no process
+    from ladon_scrapy.workers.worker import serve
+
+    serve(lambda: SocketChannel.over(end))
