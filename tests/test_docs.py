@@ -16,7 +16,8 @@ RESULTS = {
     "tutorial.md": {"shop/items.jsonl": 288, "shop/items.parquet": 288},
     "adapters.md": {"shelves.csv": 16},
     "running.md": {"some.csv": 20, "again.jsonl": 288},
-    "jobs.md": {"products.csv": 288, "products.parquet": 288},
+    "jobs.md": {"products.csv": 288, "products.parquet": 288, "shelves.csv": 16},
+    "shapes.md": {"pans.csv": 18},
     "deployment.md": {"products.jsonl": 288},
 }
 

@@ -38,9 +38,8 @@ def failed_checks(config: RunConfig, totals: Totals, least: int) -> list[str]:
     found, fields = [too_many_failures(config, totals.counts)], totals.fields
     if fields.records < least:
         found.append(
-            f"there are {fields.records:,} records, and min_records is "
-            f"{least:,}. `ladon try` shows "
-            "what each stage returns; --min-records 0 accepts an empty result"
+            f"there are {fields.records:,} records, and min_records is {least:,}. "
+            "`ladon try` shows what each stage returns; --min-records 0 accepts an empty result"
         )
     if (update := totals.update) and (removed := update["removed"]):
         before = fields.records + removed - update["added"]
@@ -52,8 +51,7 @@ def failed_checks(config: RunConfig, totals: Totals, least: int) -> list[str]:
     for name, percent in config.required_shares().items() if fields.records else ():
         if 100 * (filled := fields.filled.get(name, 0)) < percent * fields.records:
             found.append(
-                f"{name} is filled in in {filled:,} of {fields.records:,} "
-                f"records, and {percent:g}% "
-                "are required"
+                f"{name} has a value in {filled:,} of {fields.records:,} records, "
+                f"and {percent:g}% are required"
             )
     return [text for text in found if text]

@@ -195,7 +195,7 @@ def test_what_may_be_empty_and_the_other_checks():
     )
     assert crawl(Listed(range(4), price), require="n, price:75").reason == "finished"
     assert (
-        "price is filled in in 3 of 4"
+        "price has a value in 3 of 4"
         in crawl(Listed(range(4), price), require="price").summary.message
     )
     assert crawl(Listed([9, 9, 1], price), max_failures="2").reason == "partial"
