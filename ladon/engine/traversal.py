@@ -94,6 +94,7 @@ class Traversal:
             not (frontier.running or frontier.waiting)
             and frontier.roots_left == 0
             and not frontier.branches_left
+            and not (self._stopped and self.counts.failed)  # the stop may be why they failed
         )
 
     def _advise(self, began: float, processor_time: float) -> None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -24,6 +24,7 @@ from ladon.jobs.database import JobError
 from ladon.jobs.journal import Journal
 from ladon.jobs.migration import migrate
 from ladon.jobs.passes import begin_pass
+from ladon.jobs.queries import StoredRecord
 from ladon.plugins.models import GivenUrl
 
 
@@ -59,16 +60,6 @@ def _digest(values: Iterable[Any] | None, text_of: Any) -> str:
     for value in values:
         digest.update(text_of(value).encode() + b"\n")
     return f"#{digest.hexdigest()[:12]}"
-
-
-class StoredRecord(NamedTuple):
-    seq: int
-    """Grows with each record that is stored, with gaps."""
-    item: object
-    id: str
-    """Stays the same when an update changes the record."""
-    parent: int
-    """The node whose expansion listed its leaf."""
 
 
 class Job:
@@ -159,19 +150,15 @@ class Job:
         """Rises whenever records are removed or replaced."""
         return int(self.fact("rewrites") or 0)
 
+    @property
+    def is_staged(self) -> bool:
+        """Whether this run's records stay hidden until it ends."""
+        return bool(self._pass.revision)
+
     def records(self, after: int, limit: int) -> list[StoredRecord]:
         """Current, committed records, in the order in which they were saved."""
         with self._batches.use(writing=False) as db:
-            rows = db.execute(
-                "SELECT seq, item, coalesce(first, seq), coalesce(parent, 0) FROM records "
-                f"LEFT JOIN nodes ON id = node WHERE seq > ? AND {queries.published(db)} "
-                "ORDER BY seq LIMIT ?",
-                (after, limit),
-            )
-            return [
-                StoredRecord(seq, _item(text), str(first), parent)
-                for seq, text, first, parent in rows
-            ]
+            return list(queries.stored_records(db, _item, after, limit))
 
     def finish(self, judge: Callable[[Totals], bool] | None) -> Totals:
         """Total the job up. With ``judge`` the pass is complete, and takes effect if it agrees."""

@@ -2,11 +2,21 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from ladon.engine.nodes import Counts
 from ladon.jobs.database import State
+
+
+class StoredRecord(NamedTuple):
+    seq: int
+    """Grows with each record that is stored, with gaps."""
+    item: object
+    id: str
+    """Stays the same when an update changes the record."""
+    parent: int
+    """The node whose expansion listed its leaf."""
 
 
 def fact(db: sqlite3.Connection, name: str) -> Any:
@@ -23,6 +33,18 @@ def published(db: sqlite3.Connection) -> str:
     """The condition that a record is one of the job's current ones."""
     revision = int(fact(db, "revision") or 0)
     return f"(+records.born <= {revision} AND (+died IS NULL OR +died > {revision}))"
+
+
+def stored_records(
+    db: sqlite3.Connection, load: Callable[[str], object], after: int = 0, limit: int = -1
+) -> Iterator[StoredRecord]:
+    """The current records, in the order in which they were saved."""
+    rows = db.execute(
+        "SELECT seq, item, coalesce(first, seq), coalesce(parent, 0) FROM records "
+        f"LEFT JOIN nodes ON id = node WHERE seq > ? AND {published(db)} ORDER BY seq LIMIT ?",
+        (after, limit),
+    )
+    return (StoredRecord(seq, load(text), str(first), parent) for seq, text, first, parent in rows)
 
 
 def changed_records(db: sqlite3.Connection, column: str) -> Iterator[tuple[Any, Any]]:

@@ -135,6 +135,16 @@ class JobReader:
             for (item,) in self._db.execute(query):
                 yield codec.loads_untyped(item)
 
+    def stored_records(self) -> Iterator[queries.StoredRecord]:
+        """The same, with the ids by which a database table knows them."""
+        with database.explained(self.folder):
+            yield from queries.stored_records(self._db, codec.loads_untyped)
+
+    @property
+    def id(self) -> str:
+        with database.explained(self.folder):
+            return str(queries.fact(self._db, "id"))
+
     def levels(self) -> int:
         """How many expanders have been reached."""
         return int(next(self._rows("SELECT coalesce(max(level), -1) + 1 FROM nodes"))[0])

@@ -14,7 +14,7 @@ from ladon_scrapy.feeds.targets import parse_output
 
 def export(options: Namespace) -> int:
     if options.level is None:
-        return _write(options, JobReader.records, "records")
+        return _write(options, JobReader.stored_records, "records")
     return _write(options, lambda job: _level(job, options.level.strip().lower()), "records")
 
 
@@ -25,7 +25,7 @@ def changes(options: Namespace) -> int:
 def _write(options: Namespace, rows: Callable[[JobReader], Iterable[object]], noun: str) -> int:
     parse_output(options.output, EXPORTERS)  # a bad name is reported first
     with JobReader(options.job) as job:
-        count, name = export_rows(rows(job), options.output)
+        count, name = export_rows(rows(job), options.output, job_id=job.id)
     print(f"{count} {noun} in {name}", file=sys.stderr)
     return 0
 

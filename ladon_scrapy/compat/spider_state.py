@@ -14,8 +14,8 @@ class JobSpiderState(SpiderState):
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        run = getattr(crawler.spider, "run")  # noqa: B009
-        if not run.job_folder:
+        run = getattr(crawler.spider, "run", None)  # a worker's spider has none
+        if not run or not run.job_folder:
             raise NotConfigured
         state = cls(run.job_folder)
         state.crawler = crawler

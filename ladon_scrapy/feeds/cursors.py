@@ -8,7 +8,8 @@ from typing import Any
 from scrapy.extensions.feedexport import FeedSlot, ItemFilter
 
 from ladon.base.text import redact
-from ladon.jobs.job import Job, StoredRecord
+from ladon.jobs.job import Job
+from ladon.jobs.queries import StoredRecord
 from ladon_scrapy.feeds.local import LocalFeed
 from ladon_scrapy.feeds.storage import Storage
 

@@ -8,7 +8,7 @@ from scrapy.utils.misc import load_object
 
 from ladon.base.errors import FeedError, UsageError
 from ladon.base.text import redact
-from ladon.jobs.job import StoredRecord
+from ladon.jobs.queries import StoredRecord
 from ladon_scrapy.feeds.formats import EXPORTERS, TABLE_EXPORTER, TABLE_STORAGE
 from ladon_scrapy.feeds.local import LocalFeed
 from ladon_scrapy.feeds.plain import UnexportableError, as_item

@@ -105,11 +105,8 @@ class DurableFeedExporter(ExtensibleFeedExporter):
             except (FeedError, JobError) as error:
                 stop(error)
 
-        # From its first update on, a job shows a run's records only at the end, and may then
-        # withdraw others. What was exported before that could not be taken back.
         assert self._job is not None
-        is_staged = self._job.fact("revision") or "update" in (self._job.fact("pass") or "")
-        ended = asyncio.get_running_loop().create_future()
+        is_staged, ended = self._job.is_staged, asyncio.get_running_loop().create_future()
         follower = asyncio.create_task(follow())
         try:
             yield

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 
-from ladon.jobs.job import Job, StoredRecord
+from ladon.jobs.job import Job
+from ladon.jobs.queries import StoredRecord
 
 
 class Storage(ABC):

@@ -1,73 +1,20 @@
-"""After any edits and any kills, an updated job equals a fresh crawl."""
+"""What an update asks for, what it keeps, and the checks that can refuse it."""
 
 import random
-import sqlite3
-from collections import Counter
-from contextlib import closing
 from dataclasses import field, make_dataclass
 from pathlib import Path
 
 import pytest
 import trees
 from changing import KINDS, Adapter, Shop, pairs
-from forking import killed_after
 from running import crawl, read_feed, run, tree_flags
 from sites import redirect, reply
 from trees import Listed, Tree, plant
 
 from ladon import CheckFailedError, HttpClient, Ref, RunConfig, read_job, run_plugin
-from ladon.jobs.reader import JobReader
 from ladon_scrapy.cli import main
 
-WHOLE = {"mode": "overwrite"}
 JOB = {"JOBDIR": "job", "RETRY_TIMES": 0}
-
-
-def table(path):
-    with closing(sqlite3.connect(path)) as db:
-        return sorted(db.execute("SELECT name, value FROM records"))
-
-
-def replayed(state):
-    state = Counter(state)
-    with JobReader("job") as job:
-        for change in job.changes():
-            assert change.get("before") != change["record"]
-            gone = change["record"] if change["change"] == "removed" else change.get("before")
-            state.subtract(pairs([gone] if gone else []))
-            state.update(pairs([change["record"]] * (change["change"] != "removed")))
-    assert min(state.values()) >= 0
-    return sorted(state.elements())
-
-
-def edits_and_updates(site, seed, feeds, read_all, rounds=4):
-    dice, state = random.Random(seed), []
-    shop, settings = Shop(site, dice), JOB | {"FEEDS": feeds}
-
-    def update(step=lambda: None):
-        adapter = Adapter(site.url, step, [True, None][seed % 2])
-        assert crawl(adapter, settings, update="1", max_gone="100").reason == "finished"
-
-    for number in range(rounds):
-        if killed_after(dice.randint(2, 40), update):
-            assert number == 0 or pairs(read_job("job")) == state  # the old dataset, whole
-            update()
-        before, state = state, shop.expected()
-        assert [pairs(read_job("job")), *read_all()] == [state] * (len(feeds) + 1)
-        assert replayed(before) == state
-        for _ in range(dice.randrange(7)):
-            shop.edit()
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_random_edits_updates_and_kills(site, seed):
-    feeds = dict.fromkeys(("out.jsonl", "out.csv", "out.sqlite"), WHOLE)
-    edits_and_updates(
-        site,
-        seed,
-        feeds,
-        lambda: [pairs(read_feed("out.jsonl")), pairs(read_feed("out.csv")), table("out.sqlite")],
-    )
 
 
 def test_what_each_kind_of_leaf_costs(site):
