@@ -60,28 +60,25 @@ class Workers(StageExecutor):
         remote = {level: plugin.expanders[level] for level in _concurrent_levels(stages)}
         self._levels = {id(stages.expanders[level]): level for level in remote}
         sink = getattr(plugin, "sink", None) if stages.sink else None
-        if sink is not None and declared(sink, plugin) is not False:
+        if sink is not None:
+            if declared(sink, plugin) is False:
+                raise UsageError("this sink has concurrent = False, so it cannot run on workers")
             assert stages.sink is not None  # asking for workers declares it concurrent
             stages = replace(stages, sink=replace(stages.sink, concurrent=True))
             remote[SINK], self._levels[id(stages.sink)] = sink, SINK
         self._stages = stages
-        self._refuse_what_cannot_work(sink)
+        if not self._levels and stages.sink is not None:
+            raise UsageError(
+                "this plugin has no sink, and its expanders cannot run on workers unless their "
+                "calls are independent. If they are, set `concurrent = True` on the plugin, or "
+                "add -a concurrent=1 (--concurrent)."
+            )
         self._state = PluginState(plugin, client, policy_of(crawler))
         self._remote_parts = list(remote.values())
         self._state.watch(self._remote_parts)
         self._state_may_differ = False
         self._outputs: Outputs = cast(Any, crawler.spider).router
         self._driver = driver
-
-    def _refuse_what_cannot_work(self, sink: object) -> None:
-        if not self._levels and sink is not None:
-            raise UsageError("this sink has concurrent = False, so it cannot run on workers")
-        if not self._levels and self._stages.sink is not None:
-            raise UsageError(
-                "this plugin has no sink, and its expanders cannot run on workers unless their "
-                "calls are independent. If they are, set `concurrent = True` on the plugin, or "
-                "add -a concurrent=1 (--concurrent)."
-            )
 
     async def __aenter__(self) -> Self:
         grantor, soon = Grantor(), asyncio.get_running_loop().call_soon
