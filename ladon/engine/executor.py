@@ -47,10 +47,14 @@ class StageCall(ResponseTracker):
     failed_in: str | None = None
     """The part of Scrapy that raised ``error``, unless the stage did."""
     has_ended = False
-    given: Sequence[object] | None = None
-    """Its records as the spider middlewares got them."""
+    unpassed: Sequence[Any] = ()
+    """Its responses whose output the spider middlewares have yet to see."""
+    offered: BaseException | None = None
+    """The exception that those middlewares have seen."""
+    open_leaf: Any = None
+    """Its records on their way through them."""
     items: Sequence[object] = ()
-    """The items that came out of those middlewares."""
+    """The items that those middlewares added."""
     resend: Any = None
     """The request of a ``Rerun``, to be sent when the stage asks for that page."""
 

@@ -1,49 +1,64 @@
 """Scrapy's spider middlewares, reached from outside a callback."""
 
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.http import Response
+from scrapy.http.request import _active_crawler_scope
 from scrapy.settings import BaseSettings
+
+
+class Hooks(NamedTuple):
+    """The methods of one spider middleware."""
+
+    middleware: object
+    start: Callable[..., Any] | None
+    output: Callable[..., Any] | None
+    exception: Callable[..., Any] | None
 
 
 def drop_stock_spider_middlewares(settings: BaseSettings) -> None:
     settings["SPIDER_MIDDLEWARES_BASE"].clear()
 
 
-def process_output(
-    crawler: Crawler, response: Response | None, output: AsyncIterator[Any], is_start: bool
-) -> Awaitable[AsyncIterator[Any]]:
-    """What the middlewares make of a callback's output, or of ``start()``'s."""
+def spider_hooks(crawler: Crawler) -> list[Hooks]:
+    """From the spider's side to the engine's."""
     manager = crawler.engine.scraper.spidermw
-    if is_start:
-        return manager._process_chain("process_start", output)
-    return manager._process_callback_output(response, output)
 
+    def bound(method: Any) -> Any:
+        needs_spider = method in manager._mw_methods_requiring_spider
+        return partial(method, spider=crawler.spider) if needs_spider else method
 
-def process_exception(
-    crawler: Crawler, response: Response | None, error: Exception
-) -> AsyncIterator[Any]:
-    """The output of the middleware that handles an exception. If none does, it is raised."""
-    if getattr(error, "_spidermw_unhandled", False):  # they have seen it
-        raise error
-    return crawler.engine.scraper.spidermw._process_spider_exception(response, error)
+    methods = zip(
+        reversed(manager.middlewares),
+        manager.methods["process_spider_output"],
+        manager.methods["process_spider_exception"],
+        strict=True,
+    )
+    return [
+        Hooks(
+            middleware, getattr(middleware, "process_start", None), bound(output), bound(on_error)
+        )
+        for middleware, output, on_error in methods
+    ]
 
 
 @contextmanager
 def kept_open(crawler: Crawler) -> Iterator[None]:
     """Scrapy takes the spider to be busy, as it does while a callback runs.
 
-    So it sends no ``spider_idle``, and a stop leaves the downloader and the pipelines open.
+    So it sends no ``spider_idle``, a stop leaves the downloader and the pipelines open, and a
+    middleware or a pipeline can await a request.
     """
     slot, marker = crawler.engine._slot, Request("data:,stage-calls")
     assert slot is not None
     slot.add_request(marker)
     try:
-        yield
+        with _active_crawler_scope(crawler):
+            yield
     finally:
         slot.nextcall.schedule()
         slot.remove_request(marker)

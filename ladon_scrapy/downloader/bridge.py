@@ -40,7 +40,7 @@ class Router(Protocol):
 
     async def schedule(self, request: Request, pending: PendingCall) -> Request | None: ...
 
-    def responded(self, pending: PendingCall, response: Response) -> Any: ...
+    def responded(self, pending: PendingCall, response: Response) -> None: ...
 
     async def handles(self, response: Response, error: Exception) -> bool: ...
 
@@ -53,13 +53,11 @@ class BridgeSpider(Spider):
     policy: Policy
     router: Router | None = None
 
-    def parse(self, response: Response, **kwargs: Any) -> Any:
-        # A plain function, because Scrapy may never iterate a generator. As the default
-        # callback, it also gets a request that a middleware built anew from our meta.
+    def parse(self, response: Response, **kwargs: Any) -> None:
+        # As the default callback, this also gets a request that a middleware built anew.
         pending = response.meta.get(CALL)
         if _settle(pending, response) and self.router is not None:
-            return self.router.responded(cast(PendingCall, pending), response)
-        return None
+            self.router.responded(cast(PendingCall, pending), response)
 
     def fail(self, failure: Failure) -> None:
         if not self.crawler.engine.running:

@@ -31,6 +31,7 @@ class PendingCall:
         "future",
         "retries",
         "task",
+        "was_filtered",
         "watchers",
     )
 
@@ -39,6 +40,8 @@ class PendingCall:
         self.future = future
         self.attempts = 0
         self.retries = 0
+        self.was_filtered = False
+        """Whether its request went into the spider middlewares and did not come out."""
         self.downloaded: Any = None
         """The response, once the downloader has given it to the engine."""
         self.credentials: tuple[str, str] | None = None

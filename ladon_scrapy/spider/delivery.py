@@ -9,9 +9,10 @@ from scrapy.exceptions import CloseSpider, DropItem
 from scrapy.http import Response
 from scrapy.pipelines import ItemPipelineManager
 
+from ladon import codec
 from ladon.engine.listener import Undelivered
 from ladon_scrapy.downloader.paced import paced
-from ladon_scrapy.feeds.plain import is_item
+from ladon_scrapy.feeds.plain import UnexportableError, check_exportable, is_item
 
 
 @dataclass(slots=True)
@@ -23,6 +24,11 @@ class Delivery:
     result: Any = None
     error: Exception | None = None
     stage: str = "pipeline"
+
+    @property
+    def final(self) -> Any:
+        """With no feed, the last pipeline need not return its item."""
+        return self.result if is_item(self.result) else self.item
 
 
 class Processor(ItemPipelineManager):
@@ -79,6 +85,9 @@ class Processor(ItemPipelineManager):
 
     async def _export(self, batch: Sequence[Delivery]) -> tuple[list[object], Delivery | None]:
         exported: list[object] = []
+        if self._run.job is not None or (len(batch) > 1 and self._run.feeds is not None):
+            for delivery in batch:  # first, so that a leaf's items are saved together
+                self._check(delivery)
         failed = next((d for d in batch if d.error and not isinstance(d.error, DropItem)), None)
         for delivery in batch:
             if delivery.error is not None:
@@ -86,21 +95,33 @@ class Processor(ItemPipelineManager):
             if failed is not None:
                 delivery.error = failed.error
                 continue
-            # With no feed, the last pipeline need not return its item.
-            item = delivery.result if is_item(delivery.result) else delivery.item
             try:
-                await self._run.export(item)
+                await self._run.export(item := delivery.final)
                 exported.append(item)
             except Exception as error:
                 delivery.error, delivery.stage, failed = error, "export", delivery
         return exported, failed
 
+    def _check(self, delivery: Delivery) -> None:
+        if delivery.error is not None:
+            return
+        try:
+            try:
+                check_exportable(delivery.final)
+            except UnexportableError:
+                if self._run.job is None or not self.middlewares:
+                    raise
+                # A job stores what a pipeline added, such as a database's id, as its text.
+                check_exportable(codec.loads(codec.dumps(delivery.final, lenient=True)))
+        except Exception as error:
+            delivery.error, delivery.stage = error, "export"
+
     async def process_item_async(self, item: Any) -> Any:
         delivery, self._announcing = self._announcing, None
         if delivery is None:  # from a callback or a signal handler that is not ours
-            delivery = self._run.claim(item)
+            delivery, owner = await self._run.claim(item)
             await self._process(delivery)
-            self._run.credit(item, *await self._export([delivery]))
+            self._run.credit(owner, *await self._export([delivery]))
         if delivery.error is not None:
             raise delivery.error
         return delivery.result

@@ -4,25 +4,27 @@ That is its own latest response, or else the one that its ref came from. A reque
 a start request.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Response, TextResponse
+from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
 from ladon.engine.executor import Ending, Rerun, StageCall
-from ladon.engine.listener import is_expected
+from ladon.engine.listener import Undelivered, is_expected
 from ladon.networking.tracker import TRACKER
-from ladon_scrapy.compat.spider_middlewares import drop_stock_spider_middlewares, process_exception
+from ladon_scrapy.compat.spider_middlewares import drop_stock_spider_middlewares
 from ladon_scrapy.downloader.pending import CALL, PendingCall
 from ladon_scrapy.feeds.plain import as_item
-from ladon_scrapy.spider.passes import OPEN_PASSES, CallbackPass, CollectorMiddleware, extra_pass
+from ladon_scrapy.spider.bodies import BodyStore, with_body
+from ladon_scrapy.spider.held import OpenLeaf, Traced
+from ladon_scrapy.spider.passes import BypassMiddleware, Pass, layers_of
+from ladon_scrapy.spider.records import RecordRouter
 
-_COLLECTOR = f"{CollectorMiddleware.__module__}.{CollectorMiddleware.__name__}"
+_BYPASS = f"{BypassMiddleware.__module__}.{BypassMiddleware.__name__}"
 _STOCK_SWITCHES = (
     "DEPTH_LIMIT",
     "DEPTH_PRIORITY",
@@ -44,26 +46,18 @@ def choose_spider_middlewares(settings: BaseSettings) -> None:
     if is_chosen or any(
         settings[name] not in (None, 0, "0", "False", []) for name in _STOCK_SWITCHES
     ):
-        base[_COLLECTOR] = -(10**9)
+        base[_BYPASS] = -(10**9)
     else:
         drop_stock_spider_middlewares(settings)
 
 
 class Outputs:
-    def __init__(
-        self,
-        crawler: Crawler,
-        held: Container[int],
-        deliver_extra: Callable[[list[Any], Response | None], Awaitable[None]],
-    ) -> None:
-        """``deliver_extra`` takes the items that middlewares yield outside any stage call."""
-        self._crawler, self._held, self._deliver_extra = crawler, held, deliver_extra
-        self.has_middlewares = crawler.get_spider_middleware(CollectorMiddleware) is not None
-        self._uncollected: dict[Response | None, CallbackPass] = getattr(
-            crawler.spider, OPEN_PASSES
-        )
-        self._start = self._uncollected.get(None)
-        self._passes: dict[StageCall, CallbackPass] = {}
+    def __init__(self, crawler: Crawler, records: RecordRouter) -> None:
+        self._crawler, self._records = crawler, records
+        self.has_middlewares = crawler.get_spider_middleware(BypassMiddleware) is not None
+        self._layers = layers_of(crawler)
+        records.held = [layer.held for layer in self._layers if not layer.is_stock]
+        self._bodies = BodyStore() if records.held else None
         self._callers: dict[PendingCall, StageCall] = {}
         self._deepest = 0
 
@@ -79,8 +73,7 @@ class Outputs:
         if not self.has_middlewares:
             self._mark(request, response)
             return request
-        output = await self._send(call, [request])
-        requests = [element for element in output if isinstance(element, Request)]
+        requests, error = await self._send(call, [Traced(request)], is_start=response is None)
         ours = next((r for r in requests if r.meta.get(CALL) is pending), None)
         if ours is None:  # a middleware may have built it anew, without its meta
             candidates = (
@@ -88,7 +81,12 @@ class Outputs:
             )
             if (ours := next(candidates, None)) is not None:
                 ours.meta[CALL], ours.errback = pending, ours.errback or request.errback
-        await self._dispatch(call, [element for element in output if element is not ours])
+        pending.was_filtered = ours is None
+        await self._crawl(call, [other for other in requests if other is not ours])
+        if error is not None:
+            if call is not None:
+                call.offered = error
+            raise error
         return ours
 
     def _mark(self, request: Request, response: Response | None) -> None:
@@ -101,17 +99,12 @@ class Outputs:
             self._deepest = depth
             self._crawler.stats.max_value("request_depth_max", depth)
 
-    def responded(self, pending: PendingCall, response: Response) -> AsyncIterator[Any] | None:
-        """Make this its call's current response. Returns the output for Scrapy's callback."""
-        if (call := self._callers.get(pending)) is None or call.has_ended:
-            return None
-        call.response = response
-        if not self.has_middlewares:
-            return None
-        if (earlier := self._passes.get(call)) is not None:
-            earlier.close()
-        current = self._passes[call] = self._uncollected[response] = CallbackPass()
-        return current.callback_output()
+    def responded(self, pending: PendingCall, response: Response) -> None:
+        """Make this its call's current response."""
+        if (call := self._callers.get(pending)) is not None and not call.has_ended:
+            call.response = response
+            if self.has_middlewares:
+                call.unpassed = [*call.unpassed, response]
 
     def forget(self, pending: PendingCall) -> None:
         self._callers.pop(pending, None)
@@ -119,65 +112,121 @@ class Outputs:
     async def handles(self, response: Response, error: Exception) -> bool:
         """Offer an exception of ``process_spider_input`` to the middlewares."""
         if (call := current_call()) is not None:
-            call.response = response
-        with suppress(Exception):
-            output = [
-                element async for element in process_exception(self._crawler, response, error)
-            ]
-            await self._dispatch(call, output)
-            return True
-        return isinstance(error, IgnoreRequest)
+            call.response, call.offered = response, error
+        current = Pass(self._layers, response, is_first=False)
+        requests, unhandled = await self._run(current, call, [], error)
+        await self._crawl(call, requests)
+        return unhandled is None or isinstance(error, IgnoreRequest)
 
     async def conclude(self, call: StageCall, records: Sequence[object]) -> None:
-        """End a call's pass with its records, or with its exception. Sets ``call.items``."""
+        """Pass a call's records, or its exception, through the middlewares."""
         call.has_ended = True
-        call.given = [as_item(record) for record in records if record is not None]
-        try:
-            if call.given or call in self._passes:
-                await self._dispatch(call, await self._send(call, call.given))
-        except Exception as error:
-            if call.ending is Ending.RETURNED:
-                call.error, call.failed_in = error, "middleware"
+        owner = call.open_leaf = OpenLeaf()
+        items = [Traced(as_item(record), owner, record) for record in records if record is not None]
+        owner.missing, bug = len(items), _bug_of(call)
+        requests, error = await self._send(call, items, bug)
+        if error is None and bug is not None:
+            call.ending = Ending.SKIPPED
+        elif error is not None and (bug is not None or call.ending is Ending.RETURNED):
+            call.error = error
+            if bug is None:
+                call.failed_in = "middleware"
                 call.ending = Ending.FAILED if call.role != "discover" else Ending.FATAL
-            return
-        finally:
-            self._passes.pop(call, None)
-        bug = call.error if call.ending in (Ending.FAILED, Ending.FATAL) else None
-        if isinstance(bug, Exception) and not is_expected(bug):
-            with suppress(Exception):
-                handled = process_exception(self._crawler, call.response, bug)
-                await self._dispatch(call, [element async for element in handled])
-                call.ending = Ending.SKIPPED
+        await self._crawl(call, requests)
+        if call.role == "consume" and call.ending not in (Ending.RETURNED, Ending.SKIPPED):
+            extras, call.items = call.items, ()  # they have no leaf to be saved with
+            await self._to_scrapy(extras, call.response)
 
-    async def _send(self, call: StageCall | None, elements: Sequence[object]) -> list[Any]:
-        response = call.response if call else None
-        current = self._passes.get(call) if call else None
-        if response is None and isinstance(elements[0], Request):
-            current = self._start
-        if current is not None:
-            if current.is_open:
-                return await current.send(elements)
-            await current.ended()
-        return await extra_pass(self._crawler, response, elements, self._held) if elements else []
-
-    async def _dispatch(self, call: StageCall | None, output: Sequence[object]) -> None:
-        items = [element for element in output if not isinstance(element, Request | None)]
-        for request in output:
-            if not isinstance(request, Request):
-                continue
-            pending = request.meta.get(CALL)
-            if call is not None and pending is not None and pending not in self._callers:
-                raise Rerun(request)  # a middleware wants the page again, as get_retry_request does
-            self._crawler.engine.crawl(request)
+    async def _send(
+        self,
+        call: StageCall | None,
+        elements: list[Traced],
+        error: Exception | None = None,
+        is_start: bool = False,
+    ) -> tuple[list[Request], Exception | None]:
+        """Make a pass for the call's current response, after any that its earlier ones lack."""
+        response, is_first, requests, unhandled = None, False, [], None
         if call is not None:
-            call.items = [*call.items, *items]
-        elif items:
-            await self._deliver_extra(items, None)
+            response, unpassed, call.unpassed = call.response, call.unpassed, ()
+            for earlier in unpassed:
+                if earlier is response:
+                    is_first = True
+                else:
+                    more, raised = await self._run(Pass(self._layers, earlier, True), call, [])
+                    requests, unhandled = requests + more, unhandled or raised
+        if elements or error or is_first:
+            if self._bodies is not None and response is not None and not is_first:
+                response = self._bodies.restored(response)
+            current = Pass(self._layers, response, is_first, is_start)
+            more, raised = await self._run(current, call, elements, error)
+            requests, unhandled = requests + more, unhandled or raised
+        return requests, unhandled
+
+    async def _run(
+        self,
+        current: Pass,
+        call: StageCall | None,
+        elements: list[Traced],
+        error: Exception | None = None,
+    ) -> tuple[list[Request], Exception | None]:
+        """Make a pass, and send its items on. Returns its requests and its exception."""
+        error = await current.run(elements, error)
+        for traced in current.lost:
+            self._records.account(traced.owner)
+        for traced in current.broken:
+            self._records.account(traced.owner, error=error and Undelivered("middleware", error))
+        requests, owned, extras = [], [], []
+        for traced in current.output:
+            if traced.owner is not None:
+                owned.append(traced)
+            elif isinstance(traced.value, Request):
+                requests.append(traced.value)
+            else:
+                extras.append(traced.value)
+        if owned:
+            await self._records.came_out(owned, current.response)
+        if extras and call is not None:
+            call.items = [*call.items, *extras]
+        elif extras:
+            await self._to_scrapy(extras, current.response)
+        return requests, error
+
+    async def _crawl(self, call: StageCall | None, requests: Sequence[Request]) -> None:
+        """Schedule the requests that middlewares have added."""
+        again = None
+        for request in requests:
+            pending = request.meta.get(CALL)
+            is_ours = request.callback in (None, getattr(self._crawler.spider, "parse", None))
+            is_answered = pending and pending not in self._callers and not pending.was_filtered
+            if call is not None and is_ours and is_answered:
+                again = request  # a middleware wants the page again, as get_retry_request does
+            else:
+                self._crawler.engine.crawl(request)
+        if call is not None and again is not None:
+            await self._to_scrapy(call.items, call.response)
+            raise Rerun(again)
+
+    async def _to_scrapy(self, items: Sequence[Any], response: Response | None) -> None:
+        for item in items:
+            await self._crawler.engine.scraper.start_itemproc_async(item, response=response)
+
+    def kept(self, response: Response | None) -> Response | None:
+        """What is kept of a response for its children."""
+        if response is None or not response.body:
+            return response
+        return self._bodies.put_away(response) if self._bodies else with_body(response, b"")
 
     def close(self) -> None:
-        for current in (self._start, *self._passes.values()):
-            if current is not None:
-                current.close()
+        if self._bodies is not None:
+            self._bodies.close()
+
+
+def _bug_of(call: StageCall) -> Exception | None:
+    """The exception to offer to ``process_spider_exception``."""
+    error = call.error if call.ending in (Ending.FAILED, Ending.FATAL) else None
+    if isinstance(error, Exception) and not is_expected(error) and error is not call.offered:
+        return error
+    return None
 
 
 def current_call() -> StageCall | None:
@@ -185,11 +234,3 @@ def current_call() -> StageCall | None:
     while tracker is not None and tracker.outer is not None:
         tracker = tracker.outer
     return tracker if isinstance(tracker, StageCall) else None
-
-
-def without_body(response: Response) -> Response:
-    """What is kept of a response for its children. ``replace`` would decode the body first."""
-    cls = type(response) if isinstance(response, TextResponse) else Response
-    kept = cls(response.url, response.status, request=response.request)
-    kept.headers, kept.flags = response.headers, response.flags
-    return kept

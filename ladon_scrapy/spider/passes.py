@@ -1,120 +1,210 @@
-"""One pass of some output through the spider middlewares, and what comes out of it.
+"""One pass of a stage call's output through the spider middlewares.
 
-Scrapy makes one pass for each response, and one for ``start()``. Our callback feeds that pass
-with the next thing that the stage call does. What the call does later, and the first requests of
-its children, each go through an extra pass, since the callback has ended by then.
+Scrapy makes one pass for each response, while its callback runs. A child's first request is made
+long after that, so a response here has a first pass, and a further one for each later output. The
+middlewares run one after another, which shows what each of them makes of each record.
 """
 
-import asyncio
-from collections.abc import AsyncIterator, Container, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
+from scrapy.utils.asyncgen import as_async_generator
 
-from ladon_scrapy.compat.spider_middlewares import process_output
-
-OPEN_PASSES = "open_passes"
-"""The spider's attribute that maps a response, or ``None`` for ``start()``, to its pass."""
-
-
-class CallbackPass:
-    """The pass that Scrapy makes itself."""
-
-    def __init__(self) -> None:
-        loop = asyncio.get_running_loop()
-        self._input: asyncio.Future[Sequence[object] | None] = loop.create_future()
-        self._output: asyncio.Future[list[Any]] = loop.create_future()
-
-    @property
-    def is_open(self) -> bool:
-        return not self._input.done()
-
-    async def callback_output(self) -> AsyncIterator[Any]:
-        for element in await asyncio.shield(self._input) or ():
-            yield element
-
-    async def send(self, elements: Sequence[object]) -> list[Any]:
-        self._input.set_result(elements)
-        return await asyncio.shield(self._output)
-
-    async def ended(self) -> None:
-        await asyncio.wait([self._output])
-
-    def close(self) -> None:
-        """End the pass with no output. What middlewares add to it is left to Scrapy."""
-        if self.is_open:
-            self._input.set_result(None)
-            self._output.set_result([])
-
-    async def collect(self, result: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        try:
-            output = [element async for element in result]
-        except Exception as error:
-            if await asyncio.shield(self._input) is None:
-                raise
-            self._output.set_exception(error)
-            return
-        if await asyncio.shield(self._input) is not None:
-            self._output.set_result(output)
-            return
-        for element in output:
-            yield element
+from ladon_scrapy.compat.spider_middlewares import Hooks, spider_hooks
+from ladon_scrapy.downloader.pending import CALL
+from ladon_scrapy.spider.held import HeldItems, Traced
 
 
-class CollectorMiddleware:
-    """The spider middleware nearest the engine. It returns a pass's output to the stage call."""
+class BypassMiddleware:
+    """The spider middleware nearest the engine. It skips Scrapy's own pass for our responses."""
 
-    def __init__(self, passes: dict[Response | None, CallbackPass]) -> None:
-        self._passes = passes
+    def __init__(self, callback: object) -> None:
+        self._ours = (None, callback)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(getattr(crawler.spider, OPEN_PASSES))
-
-    def _through(self, response: Response | None, result: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        current = self._passes.pop(response, None)
-        return result if current is None else current.collect(result)
-
-    async def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        async for element in self._through(None, start):
-            yield element
+        assert crawler.spider is not None
+        return cls(crawler.spider.parse)
 
     async def process_spider_output(
         self, response: Response | None, result: AsyncIterator[Any]
     ) -> AsyncIterator[Any]:
-        async for element in result if response is None else self._through(response, result):
-            yield element
+        request = None if response is None else response.request
+        if request is None or CALL not in request.meta or request.callback not in self._ours:
+            async for element in result:  # the others are generators, which run only when read
+                yield element
+
+
+class Layer:
+    """One middleware, and the items that are inside it."""
+
+    def __init__(self, hooks: Hooks) -> None:
+        self.start, self.output, self.exception = hooks.start, hooks.output, hooks.exception
+        self.held = HeldItems()
+        self.is_stock = type(hooks.middleware).__module__.startswith("scrapy.spidermiddlewares.")
+
+
+def layers_of(crawler: Crawler) -> list[Layer]:
+    hooks = spider_hooks(crawler)
+    return [Layer(h) for h in hooks if not isinstance(h.middleware, BypassMiddleware)]
+
+
+@dataclass(slots=True)
+class Pass:
+    layers: list[Layer]
+    response: Response | None
+    is_first: bool
+    """In a further pass, what a middleware adds once for each response is left out."""
+    is_start: bool = False
+    output: list[Traced] = field(default_factory=list)
+    lost: list[Traced] = field(default_factory=list)
+    """What a middleware did not read, and so has filtered out for certain."""
+    broken: list[Traced] = field(default_factory=list)
+    """What was inside a middleware when an exception that none handled ended it."""
+
+    async def run(
+        self, elements: list[Traced], error: Exception | None = None, first: int = 0
+    ) -> Exception | None:
+        """``error`` is raised after the elements. Returns the exception that nothing handled."""
+        response, recovered = self.response, []
+        if error is not None and (recovery := self._recover(error, first)):
+            recovered, error = [recovery], None
+        # The stock middlewares look only at requests, once the response has its depth.
+        skips_stock = response is None or "depth" in response.meta
+        for place, layer in enumerate(self.layers[first:], first):
+            if (layer.start if self.is_start else layer.output) is None:
+                continue
+            if not (elements or error or self.is_first):
+                break
+            if layer.is_stock and skips_stock and not _has_request(elements):
+                continue
+            step = _Step(layer.held, elements, error, self.is_first)
+            seen, error = error, await step.run(layer, self)
+            if error not in (None, seen) and (recovery := self._recover(error, place + 1)):
+                recovered.append(recovery)
+                error = None
+            (self.broken if error else self.lost).extend(elements[step.read :])
+            for traced in step.unanswered():
+                if error is None:
+                    layer.held.stays(traced)
+                else:
+                    self.broken.append(layer.held.remove(traced))
+            elements = step.output
+        self.output += elements
+        for result, place in recovered:
+            self.is_first, elements, raised = True, [], None
+            try:
+                async for value in as_async_generator(result):
+                    elements.append(Traced(value))
+            except Exception as another:
+                raised = another
+            error = await self.run(elements, raised, place) or error
+        return error
+
+    def _recover(self, error: Exception | None, first: int) -> tuple[Any, int] | None:
+        """The output of the middleware that handles an exception, and the next one's place."""
+        for place, layer in enumerate(() if self.is_start else self.layers[first:], first):
+            if layer.exception is not None:
+                try:
+                    result = layer.exception(response=self.response, exception=error)
+                except Exception as another:
+                    result = _raising(another)
+                if isinstance(result, Iterable | AsyncIterator):
+                    return result, place + 1
+        return None
+
+
+def _raising(error: Exception) -> Iterator[Any]:
+    yield from ()
+    raise error
+
+
+def _has_request(elements: list[Traced]) -> bool:
+    return any(isinstance(traced.value, Request) for traced in elements)
 
 
 class _PassComplete(BaseException):
     """Not an ``Exception``, so that no middleware takes it for the spider's."""
 
 
-async def extra_pass(
-    crawler: Crawler, response: Response | None, elements: Sequence[object], held: Container[int]
-) -> list[Any]:
-    """The response has had its pass, so what a middleware adds once per response is left out.
+class _Step:
+    """One middleware's part in a pass. It is that middleware's input, too."""
 
-    That is what it yields before it has read anything, unless it is an item that it has ``held``
-    back; and what it would yield after the end, which it does not get to see.
-    """
-    output: list[Any] = []
-    began, is_start = False, response is None and isinstance(elements[0], Request)
+    __slots__ = ("_ended", "_error", "_held", "_input", "_is_first", "_open", "output", "read")
 
-    async def callback_output() -> AsyncIterator[Any]:
-        nonlocal began
-        began, before = True, len(output)
-        for element in elements:
-            yield element
-        if len(output) - before >= len(elements):  # otherwise it may be waiting for the end
-            raise _PassComplete
+    def __init__(
+        self, held: HeldItems, elements: list[Traced], error: Exception | None, is_first: bool
+    ) -> None:
+        self._held, self._input, self._error, self._is_first = held, elements, error, is_first
+        self._open: dict[Traced, None] = {}  # read in this step, and nothing yielded for it
+        self._ended = False
+        self.read = 0
+        self.output: list[Traced] = []
 
-    try:
-        async for element in await process_output(crawler, response, callback_output(), is_start):
-            if began or (id(element) in held and not isinstance(element, Request)):
-                output.append(element)
-    except _PassComplete:
-        pass
-    return output
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        if self.read < len(self._input):
+            traced = self._input[self.read]
+            self.read += 1
+            self._open[traced] = None
+            if not isinstance(traced.value, Request):
+                self._held.add(traced)
+            return traced.value
+        self._ended = True
+        if self._error is not None:
+            raise self._error
+        # With all of its input out, a middleware has only its once-per-response work left.
+        raise StopAsyncIteration if self._is_first or self._open else _PassComplete
+
+    async def run(self, layer: Layer, current: Pass) -> Exception | None:
+        hook: Any = layer.start if current.is_start else layer.output
+        try:
+            results = (
+                hook(self) if current.is_start else hook(response=current.response, result=self)
+            )
+            async for value in results:
+                if value is not None and (traced := self._trace(value)) is not None:
+                    self.output.append(traced)
+        except _PassComplete:
+            pass
+        except Exception as error:
+            return error
+        return None
+
+    def unanswered(self) -> list[Traced]:
+        return [traced for traced in self._open if traced.is_inside]
+
+    def _trace(self, value: object) -> Traced | None:
+        """Where a value that the middleware yields came from. ``None`` leaves it out."""
+        latest = self._input[self.read - 1] if self.read else None
+        if latest is not None and latest.value is value and self._is_open(latest):
+            return self._answer(latest, value)
+        is_request = isinstance(value, Request)
+        if not is_request and (held := self._held.find(value) or self._held.find_original(value)):
+            return self._answer(held, value)
+        if latest is None:
+            return Traced(value) if self._is_first else None
+        # A new object stands for what was read last or, after the end, for the oldest input.
+        for source in self._open if self._ended else (latest,):
+            if self._is_open(source) and isinstance(source.value, Request) == is_request:
+                return self._answer(source, value)
+        if is_request or latest.owner is None:
+            return Traced(value) if self._is_first or not self._ended else None
+        latest.owner.missing += 1
+        return Traced(value, latest.owner)
+
+    def _is_open(self, traced: Traced) -> bool:
+        # Another pass may have brought an item out while this one waited.
+        return traced in self._open and (traced.is_inside or isinstance(traced.value, Request))
+
+    def _answer(self, source: Traced, value: object) -> Traced:
+        self._open.pop(source, None)
+        if source.is_inside:
+            self._held.remove(source)
+        return Traced(value, source.owner, source.record)

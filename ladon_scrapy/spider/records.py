@@ -1,8 +1,7 @@
 """Follows each record from its stage call to the journal, whatever middlewares make of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any
 
 from scrapy.http import Response
 
@@ -12,109 +11,120 @@ from ladon.engine.nodes import Leaf
 from ladon.engine.stages import AsyncCall
 from ladon_scrapy.feeds.plain import as_item
 from ladon_scrapy.spider.delivery import Delivery, Processor
-from ladon_scrapy.spider.held import MOST_HELD, Held, HeldRecords, OpenLeaf
+from ladon_scrapy.spider.held import HeldItems, OpenLeaf, Traced
+
+MOST_HELD = 10_000
+"""How many records may wait for one middleware before the oldest are looked into."""
 
 Settle = Callable[[Leaf, StageCall, Sequence[object] | Undelivered], None]
 
 
 class RecordRouter:
     def __init__(self, processor: Processor) -> None:
-        self.held = HeldRecords()
+        self.held: list[HeldItems] = []
         self.settle: Settle
         self._processor = processor
         self._callback: AsyncCall | None = None
-        self._claimed: dict[int, Held] = {}
 
     def call_back(self, callback: AsyncCall, by_ref: bool) -> None:
         """With ``by_ref`` the callback gets the leaf's ref, and otherwise its parent's record."""
         self._callback, self._by_ref = callback, by_ref
 
+    def _bound(self, record: object, leaf: Leaf) -> Callable[[], Awaitable[object]]:
+        assert self._callback is not None
+        return partial(self._callback, record, leaf.ref if self._by_ref else leaf.parent.record)
+
     def _delivery(self, item: object, record: object, leaf: Leaf) -> Delivery:
-        if self._callback is None:
+        if self._callback is None or record is None:
             return Delivery(item)
-        second = leaf.ref if self._by_ref else leaf.parent.record
-        return Delivery(item, partial(self._callback, record, second))
+        return Delivery(item, self._bound(record, leaf))
 
     async def deliver(
         self, leaf: Leaf, records: Sequence[object], call: StageCall
     ) -> list[object] | None:
         """The leaf's exported items, or ``None`` if some of its records have yet to come out."""
+        owner: OpenLeaf | None = call.open_leaf
         if self._callback is not None and any(record is None for record in records):
-            await self._call_back_with_none(leaf)
-        if call.given is None:  # there are no spider middlewares
+            try:
+                await self._bound(None, leaf)()
+            except Exception as error:
+                raise Undelivered("callback", error) from None
+        if owner is None:  # there are no spider middlewares
             batch = [self._delivery(as_item(r), r, leaf) for r in records if r is not None]
             return await self._processor.deliver(batch, call.response)
-        given = list(zip(call.given, (r for r in records if r is not None), strict=True))
-        own, missing = await self.release_held(call), {id(item): (item, r) for item, r in given}
-        came_out = {id(item) for item in own}
-        # An item that is new stands for the first record that did not come out as itself.
-        replaced = iter([key for key in missing if key not in came_out])
-        known, batch = set(missing), []
-        for item in own:
-            key = id(item) if id(item) in known else next(replaced, 0)
-            pair = missing.pop(key, None)
-            batch.append(self._delivery(item, pair[1], leaf) if pair else Delivery(item))
-        items = await self._processor.deliver(batch, call.response)
-        if not missing:
-            return items
-        owner = OpenLeaf(leaf, call, len(missing), items)
-        call.response = call.value = call.given = None  # they hold the page
-        for key, (item, record) in missing.items():
-            if (same := self.held.pop(key, None)) is not None:  # one object from two leaves
-                self._account(same, [], None)
-            self.held[key] = Held(item, record, owner)
-        self.give_up_on(MOST_HELD)
+        ready, owner.ready = [*owner.ready, *map(Traced, call.items)], []
+        owner.leaf, owner.call, call.open_leaf = leaf, call, None
+        owner.missing += len(call.items)
+        await self._send_on(owner, ready, call.response)
+        if owner.error is not None:
+            raise owner.error
+        if not owner.missing:
+            return owner.exported
+        owner.is_waiting = True
+        call.response = call.value = None  # they hold the page
+        for held in self.held:
+            for traced in held.filtered_out(MOST_HELD):
+                self.account(traced.owner)
         return None
 
-    async def _call_back_with_none(self, leaf: Leaf) -> None:
-        callback = self._delivery(None, None, leaf).callback
-        assert callback is not None
-        try:
-            await callback()
-        except Exception as error:
-            raise Undelivered("callback", error) from None
+    async def came_out(self, items: Sequence[Traced], response: Response | None) -> None:
+        """Deliver items that have left the middlewares, or keep them until their leaf's turn."""
+        late: dict[OpenLeaf, list[Traced]] = {}
+        for traced in items:
+            owner = traced.owner
+            assert owner is not None
+            (owner.ready if owner.leaf is None else late.setdefault(owner, [])).append(traced)
+        for owner, batch in late.items():
+            await self._send_on(owner, batch, response)
 
-    async def release_held(self, call: StageCall) -> list[Any]:
-        """Deliver those of a call's items that are earlier leaves' records. Returns the others."""
-        if not self.held:
-            return list(call.items)
-        own, mine = [], set(map(id, call.given or ()))
-        for item in call.items:
-            if id(item) in mine or (held := self.held.claim(item)) is None:
-                own.append(item)
-            else:
-                await self._deliver_held(item, held, call.response)
-        return own
-
-    async def _deliver_held(self, item: object, held: Held, response: Response | None) -> None:
-        batch = [self._delivery(item, held.record, held.owner.leaf)]
+    async def _send_on(
+        self, owner: OpenLeaf, items: Sequence[Traced], response: Response | None
+    ) -> None:
+        if owner.error is not None or owner.leaf is None:
+            return
+        batch = [self._delivery(traced.value, traced.record, owner.leaf) for traced in items]
         try:
-            self._account(held, await self._processor.deliver(batch, response), None)
+            exported = await self._processor.deliver(batch, response)
         except Undelivered as error:
-            self._account(held, [], error)
+            self.account(owner, error=error)
+        else:
+            self.account(owner, exported, len(batch))
 
-    def claim(self, item: object) -> Delivery:
-        """For an item that Scrapy itself brings to the pipelines. ``credit`` must follow."""
-        if (held := self.held.claim(item)) is None:
-            return Delivery(item)
-        self._claimed[id(item)] = held
-        return self._delivery(item, held.record, held.owner.leaf)
+    def claim(self, item: object) -> tuple[Delivery, OpenLeaf | None]:
+        """For an item that Scrapy itself brings to the pipelines. ``account`` must follow."""
+        for find in (HeldItems.find, HeldItems.find_original):
+            for held in self.held:
+                if (traced := find(held, item)) is not None:
+                    owner = held.remove(traced).owner
+                    if owner is None or owner.leaf is None:
+                        return Delivery(item), owner
+                    return self._delivery(item, traced.record, owner.leaf), owner
+        return Delivery(item), None
 
-    def credit(self, item: object, exported: list[object], error: Undelivered | None) -> bool:
-        """Whether the item belonged to a leaf."""
-        if (held := self._claimed.pop(id(item), None)) is not None:
-            self._account(held, exported, error)
-        return held is not None
+    def account(
+        self,
+        owner: OpenLeaf | None,
+        exported: Sequence[object] = (),
+        count: int = 1,
+        error: Undelivered | None = None,
+    ) -> None:
+        """``count`` of a leaf's items have come to their end."""
+        if owner is None:
+            return
+        owner.exported += exported
+        owner.missing -= count
+        owner.error = owner.error or error
+        if owner.is_waiting and (owner.error or not owner.missing):
+            assert owner.leaf is not None and owner.call is not None
+            owner.is_waiting = False
+            self.settle(owner.leaf, owner.call, owner.error or owner.exported)
 
-    def give_up_on(self, all_but: int) -> None:
-        """Take the oldest held records to have been filtered out."""
-        for held in self.held.surplus(all_but):
-            self._account(held, [], None)
+    def close(self, is_complete: bool, has_job: bool) -> None:
+        """Take what is still inside the middlewares to have been filtered out.
 
-    def _account(self, held: Held, exported: list[object], error: Undelivered | None) -> None:
-        owner = held.owner
-        owner.items += exported
-        owner.missing -= 1
-        if not owner.is_settled and (error or not owner.missing):
-            owner.is_settled = True
-            self.settle(owner.leaf, owner.call, error or owner.items)
+        After a stop, those leaves stay pending, unless the feeds have some of their items already.
+        """
+        for held in self.held:
+            for traced in held.all():
+                if is_complete or (not has_job and traced.owner and traced.owner.exported):
+                    self.account(held.remove(traced).owner)

@@ -9,7 +9,7 @@ from typing import Any, cast
 from scrapy import signals
 from scrapy.core.engine import EngineState
 from scrapy.crawler import Crawler
-from scrapy.exceptions import CloseSpider
+from scrapy.exceptions import CloseSpider, DropItem
 from scrapy.http import Response
 from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.misc import load_object
@@ -34,8 +34,8 @@ from ladon_scrapy.feeds.plain import check_exportable
 from ladon_scrapy.spider import setup
 from ladon_scrapy.spider.arguments import Arguments
 from ladon_scrapy.spider.delivery import Delivery, Processor
-from ladon_scrapy.spider.outputs import Outputs, without_body
-from ladon_scrapy.spider.passes import OPEN_PASSES, CallbackPass, CollectorMiddleware
+from ladon_scrapy.spider.held import OpenLeaf
+from ladon_scrapy.spider.outputs import Outputs
 from ladon_scrapy.spider.process import treat_hangup_as_terminate, tune_collector
 from ladon_scrapy.spider.progress import Progress
 from ladon_scrapy.spider.records import RecordRouter
@@ -53,7 +53,6 @@ class SpiderRun(RunLifecycle):
     how_to_overlap = RunLifecycle.how_to_overlap + ", or add -a concurrent=1 (--concurrent),"
     job: Job | None
     feeds: DurableFeedExporter | None = None
-    start_pass: CallbackPass | None = None
     _task: "asyncio.Task[None] | None" = None
     _progress: Progress | None = None
 
@@ -64,6 +63,7 @@ class SpiderRun(RunLifecycle):
         self._crawler, self._spider = crawler, spider
         self._reporter = Reporter(crawler, self.summary, scrapyd_job)
         self._delivering = 0
+        self._is_open = asyncio.Event()
         self._by_depth: dict[int, Response] = {}
 
     @property
@@ -79,15 +79,12 @@ class SpiderRun(RunLifecycle):
             return
         self._processor = cast(Processor, crawler.engine.scraper.itemproc)
         self._records = RecordRouter(self._processor)
-        if crawler.get_spider_middleware(CollectorMiddleware):
-            self.start_pass = getattr(self._spider, OPEN_PASSES)[None] = CallbackPass()
-        self._outputs = self._spider.router = Outputs(
-            crawler, self._records.held, self._deliver_extra
-        )
+        self._outputs = self._spider.router = Outputs(crawler, self._records)
         crawler.signals.connect(self._start, signals.engine_started)
 
     def _start(self) -> None:
         self._task = asyncio.get_event_loop().create_task(self._live())
+        self._task.add_done_callback(lambda _: self._is_open.set())
 
     def abort(self, fatal: BaseException) -> None:
         """Stop without waiting for the calls under way, which will never end."""
@@ -153,6 +150,7 @@ class SpiderRun(RunLifecycle):
         self._reporter.write_files()  # they say "running", as a killed run's will go on doing
         if crawler.settings.getbool("LADON_TUNE_PROCESS"):
             tune_collector()
+        self._is_open.set()
         await driver.run(traversal)
 
     async def _watch(self, bridge: Bridge) -> None:
@@ -183,9 +181,10 @@ class SpiderRun(RunLifecycle):
     async def finish(self) -> None:
         """Store the feeds, close the job, and fill in the summary."""
         summary = self.summary
-        if self.traversal is not None and self.traversal.is_complete and not self.errors:
+        if self.traversal is not None:
             try:
-                self._records.give_up_on(0)
+                is_complete = self.traversal.is_complete and not self.errors
+                self._records.close(is_complete, has_job=self.job is not None)
             except JobError as error:
                 self.stop(error)
         self.check()
@@ -220,7 +219,7 @@ class SpiderRun(RunLifecycle):
             self._delivering -= 1
 
     def kept(self, response: Any) -> object:
-        return without_body(response) if response and response.body else response
+        return self._outputs.kept(response)
 
     def smaller(self, response: Any) -> object:
         """With no spider middleware, only its depth is needed, so one response serves for many."""
@@ -229,23 +228,26 @@ class SpiderRun(RunLifecycle):
         return self._by_depth.setdefault(response.meta.get("depth", 0), response)
 
     async def deliver_extras(self, call: StageCall) -> Sequence[object]:
-        batch = list(map(Delivery, await self._records.release_held(call)))
+        batch = list(map(Delivery, call.items))
         try:
             return await self._processor.deliver(batch, call.response)
         except Undelivered as undelivered:
             raise undelivered.error from None
 
-    async def _deliver_extra(self, items: list[Any], response: Response | None) -> None:
-        for item in items:
-            await self._crawler.engine.scraper.start_itemproc_async(item, response=response)
-
-    def claim(self, item: object) -> Delivery:
+    async def claim(self, item: object) -> tuple[Delivery, OpenLeaf | None]:
+        """Scrapy itself brings an item to the pipelines. It waits until the feeds are open."""
+        if self.errors and self.traversal is None:
+            raise DropItem("the run did not start")
+        await self._is_open.wait()
         return self._records.claim(item)
 
-    def credit(self, item: object, exported: list[object], failed: Delivery | None) -> None:
-        """Scrapy itself brought an item to the pipelines, and this is what became of it."""
+    def credit(
+        self, owner: OpenLeaf | None, exported: list[object], failed: Delivery | None
+    ) -> None:
+        """What became of a claimed item."""
         error = Undelivered(failed.stage, failed.error) if failed and failed.error else None
-        if self._records.credit(item, exported, error):
+        if owner is not None:
+            self._records.account(owner, exported, error=error)
             return
         try:
             if error is not None:

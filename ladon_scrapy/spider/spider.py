@@ -15,10 +15,15 @@ from ladon.networking.policy import Policy
 from ladon_scrapy.downloader import bridge
 from ladon_scrapy.downloader.client_settings import spider_policy
 from ladon_scrapy.downloader.defaults import FORCED
+from ladon_scrapy.downloader.pending import CALL
 from ladon_scrapy.spider import defaults
 from ladon_scrapy.spider.arguments import NAMES, Arguments
-from ladon_scrapy.spider.passes import CallbackPass
 from ladon_scrapy.spider.run import SpiderRun
+
+_HELD_REQUEST = (
+    "a spider middleware held back the request for {url} and released it later. Its call had "
+    "been told that it was filtered out. Delay requests in a downloader middleware instead."
+)
 
 
 class LadonSpider(bridge.BridgeSpider):
@@ -26,7 +31,6 @@ class LadonSpider(bridge.BridgeSpider):
 
     name = "ladon"
     run: SpiderRun
-    open_passes: dict[Response | None, CallbackPass]
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
@@ -37,7 +41,6 @@ class LadonSpider(bridge.BridgeSpider):
             return spider
         # Not in update_settings: `scrapy crawl` lays the process's settings over its work.
         defaults.apply_spider_defaults(settings)
-        spider.open_passes = {}
         run = spider.run = SpiderRun(crawler, spider, kwargs.get("_job"))
         # The journal has the folder. Scrapy's disk queue would keep requests of calls long gone.
         settings.set("JOBDIR", None, FORCED)
@@ -83,9 +86,14 @@ class LadonSpider(bridge.BridgeSpider):
             raise CloseSpider(self.run.outcome().value, error=True)
 
     async def start(self) -> AsyncIterator[Any]:
-        if (first := self.run.start_pass) is not None:
-            async for request in first.callback_output():
-                yield request
+        """The run makes its requests itself. What ``process_start`` adds is left to Scrapy."""
+        return
+        yield
+
+    def parse(self, response: Response, **kwargs: Any) -> None:
+        if (pending := response.meta.get(CALL)) is not None and pending.was_filtered:
+            self.run.stop(UsageError(_HELD_REQUEST.format(url=response.url)))
+        super().parse(response)
 
     def on_idle(self) -> None:
         if self.run.is_running:
