@@ -6,6 +6,9 @@ import trustme
 from sites import Site
 from ways import WAYS
 
+# Otherwise Scrapy's own cookie middleware downloads the public suffix list.
+os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
+
 
 @pytest.fixture(autouse=True)
 def _own_folder_and_no_proxy(tmp_path, monkeypatch):

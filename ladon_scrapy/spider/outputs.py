@@ -145,7 +145,8 @@ class Outputs:
         is_start: bool = False,
     ) -> tuple[list[Request], Exception | None]:
         """Make a pass for the call's current response, after any that its earlier ones lack."""
-        response, is_first, requests, unhandled = None, False, [], None
+        requests: list[Request] = []
+        response, is_first, unhandled = None, False, None
         if call is not None:
             response, unpassed, call.unpassed = call.response, call.unpassed, ()
             for earlier in unpassed:
@@ -174,7 +175,9 @@ class Outputs:
         for traced in current.lost:
             self._records.account(traced.owner)
         for traced in current.broken:
-            self._records.account(traced.owner, error=error and Undelivered("middleware", error))
+            # With no error left, a later middleware has caught it.
+            failure = None if error is None else Undelivered("middleware", error)
+            self._records.account(traced.owner, error=failure)
         requests, owned, extras = [], [], []
         for traced in current.output:
             if traced.owner is not None:

@@ -16,7 +16,7 @@ from twisted.internet.defer import Deferred
 
 
 def on_reactor(coroutine):
-    return pytest_twisted.blockon(Deferred.fromFuture(asyncio.ensure_future(coroutine)))
+    return Deferred.fromFuture(asyncio.ensure_future(coroutine))
 
 
 def chain(kind, components, first, **options):
@@ -249,8 +249,9 @@ def plain():
 
 
 @pytest.mark.parametrize("name", ["nothing", *CASES])
-def test_both_spiders_agree(name, new_site, plain):
-    shown = on_reactor(compare(CASES.get(name, Case()), new_site))
+@pytest_twisted.ensureDeferred
+async def test_both_spiders_agree(name, new_site, plain):
+    shown = await on_reactor(compare(CASES.get(name, Case()), new_site))
     if name == "nothing":
         plain |= shown
         assert (shown["requests"].total(), shown["items"].total()) == (9, 7)
@@ -267,8 +268,9 @@ def test_both_spiders_agree(name, new_site, plain):
         (spider_side(raises_on("a1", CloseSpider)), "refused"),
     ],
 )
-def test_both_spiders_stop_for_the_same_reason(case, reason, new_site):
+@pytest_twisted.ensureDeferred
+async def test_both_spiders_stop_for_the_same_reason(case, reason, new_site):
     """What else is under way at a stop is a matter of timing, for any spider."""
     for side in ("theirs", "ours"):
-        _, crawler = on_reactor(observe(case, new_site(), side))
+        _, crawler = await on_reactor(observe(case, new_site(), side))
         assert crawler.stats.get_value("finish_reason") == reason

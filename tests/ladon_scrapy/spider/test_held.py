@@ -1,0 +1,131 @@
+"""Whatever spider middlewares do with records, each leaf is counted and each record saved once."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+import recipes
+from running import crawl, environment, finish, read_feed, start, until
+from scrapy import Request
+from shuffling import KINDS, Plugin, chain, expected, parts_by_leaf, settings_of
+from sites import reply
+from trees import Listed
+
+from ladon_scrapy.spider import records
+
+slow = pytest.mark.slow
+
+
+def wanted_of(steps, leaves):
+    parts = {leaf: expected(steps, leaf) for leaf in range(leaves)}
+    saved = {leaf: names for leaf, names in parts.items() if names}
+    failed = sum(names is None for names in parts.values())
+    return saved, (leaves, len(saved), failed, leaves - len(saved) - failed, 0)
+
+
+@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(n, marks=slow) for n in range(8, 60))])
+def test_random_middlewares(site, seed):
+    steps, called = chain(seed), []
+    settings = settings_of(steps) | {"JOBDIR": "job" if seed % 2 else None}
+    result = crawl(Plugin(site.url, 40), settings, on_leaf=lambda record, _: called.append(record))
+    saved, counts = wanted_of(steps, 40)
+    assert (parts_by_leaf(result.records), result.counts) == (saved, counts), steps
+    assert len(called) == len(set(map(str, called)))
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=slow) for n in range(1, 6))])
+def test_each_record_once_after_kills(site, seed):
+    """Every chain here holds items back."""
+    kinds = (*KINDS, "batch", "window")
+    seed = [n for n in range(100) if {"batch", "window"} & {s.kind for s in chain(n, kinds)}][seed]
+    Path("project.py").write_text(
+        "from ladon_scrapy.settings import *\nfrom shuffling import chain, settings_of\n"
+        f"globals().update(settings_of(chain({seed}, {kinds})))\nAUTOTHROTTLE_ENABLED = False"
+    )
+    site.default = reply(delay=0.01)
+    arguments = json.dumps({"url": site.url, "leaves": 600})
+    words = ["scrapy", "crawl", "ladon", "-a", "plugin=shuffling:Plugin", "-s", "JOBDIR=job"]
+    words += ["-a", f"plugin_args={arguments}", "-O", "out.jsonl"]
+    env = environment(SCRAPY_SETTINGS_MODULE="project")
+    env["PYTHONPATH"] += ":."
+    for _ in range(2):
+        enough = len(site.hits) + random.Random(seed).randint(120, 170)
+        process = start(*words, env=env, stderr=None)
+        until(lambda: len(site.hits) >= enough)  # noqa: B023
+        process.kill()
+        assert finish(process).returncode == -9
+    finish(start(*words, env=env))
+    saved, counts = wanted_of(chain(seed, kinds), 600)
+    assert parts_by_leaf(read_feed("out.jsonl")) == saved
+    assert f"{counts[1]} saved" in finish(start("ladon", "status", "job")).stdout
+
+
+@pytest.mark.parametrize("job", [None, "job"])
+def test_a_leafs_records_are_saved_together_or_not_at_all(job):
+    def consume(ref, client):
+        yield {"leaf": ref}
+        yield {"leaf": len if ref == "b" else ref}
+
+    result = crawl(Listed("abc", consume), {"JOBDIR": job})
+    assert result.counts == (3, 2, 1, 0, 0)
+    assert sorted(row["leaf"] for row in result.records) == ["a", "a", "c", "c"]
+
+
+@pytest.mark.parametrize("kind", ["idle", "filter"])
+def test_past_the_limit_only_filtered_records_are_given_up(site, kind, monkeypatch):
+    monkeypatch.setattr(records, "MOST_HELD", 2)
+    steps, counts = chain(0, [kind])[:1], []
+
+    def look(self):
+        counts.append(self.crawler.spider.run.counts())
+
+    settings = settings_of(steps) | {"EXTENSIONS": {recipes.with_hook("spider_idle", look): 0}}
+    result = crawl(Plugin(site.url, 80), settings)
+    assert (parts_by_leaf(result.records), result.counts) == wanted_of(steps, 80)
+    assert counts[0].pending == 60 if kind == "idle" else counts[0].pending <= 2
+
+
+def test_after_a_stop_a_leaf_with_rows_in_the_feed_is_saved(site):
+    settings = {
+        "SPIDER_MIDDLEWARES": {recipes.on_items(lambda i, _: None if i["part"] else i): 1},
+        "CLOSESPIDER_ITEMCOUNT": 5,
+    }
+    result = crawl(Plugin(site.url, 2000), settings)
+    assert result.reason == "closespider_itemcount" and result.counts[1] == len(result.records)
+
+
+def test_a_request_that_is_held_back_and_released_is_reported(site):
+    class Delays(recipes.Component):
+        async def process_spider_output(self, response, result):
+            async for element in result:
+                if isinstance(element, Request) and element.url.endswith("/1"):
+                    self.kept.append(element)
+                    continue
+                yield element
+                while self.kept:
+                    yield self.kept.pop()
+
+    result = crawl(Plugin(site.url, 9), {"SPIDER_MIDDLEWARES": {Delays: 1}})
+    assert result.reason == "fatal" and "held back the request" in result.summary.message
+
+
+def test_a_middleware_sees_a_pages_requests_one_at_a_time(site):
+    """A chosen difference: it cannot sort them, or keep only the first few."""
+    sizes = []
+
+    class Counts:
+        async def process_spider_output(self, response, result):
+            elements = [element async for element in result]
+            sizes.append(sum(isinstance(element, Request) for element in elements))
+            for element in elements:
+                yield element
+
+    crawl(Plugin(site.url, 6), {"SPIDER_MIDDLEWARES": {Counts: 1}})
+    assert (max(sizes), sum(sizes)) == (1, 4)
+
+
+def test_the_duplicate_filter_lets_an_adapter_ask_twice(site):
+    """A chosen difference: each call gets its response."""
+    result = crawl(Listed([site / "a"] * 2, lambda ref, client: client.get(ref).value.decode()))
+    assert result.records == [{"value": "/a"}] * 2 and site.paths == ["/a"] * 2
