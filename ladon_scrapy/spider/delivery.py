@@ -9,10 +9,9 @@ from scrapy.exceptions import CloseSpider, DropItem
 from scrapy.http import Response
 from scrapy.pipelines import ItemPipelineManager
 
-from ladon import codec
 from ladon.engine.listener import Undelivered
 from ladon_scrapy.downloader.paced import paced
-from ladon_scrapy.feeds.plain import UnexportableError, check_exportable, is_item
+from ladon_scrapy.feeds.plain import check_exportable, is_item
 
 
 @dataclass(slots=True)
@@ -29,6 +28,14 @@ class Delivery:
     def final(self) -> Any:
         """With no feed, the last pipeline need not return its item."""
         return self.result if is_item(self.result) else self.item
+
+
+def _check(delivery: Delivery) -> None:
+    try:
+        if delivery.error is None:
+            check_exportable(delivery.final)
+    except Exception as error:
+        delivery.error, delivery.stage = error, "export"
 
 
 class Processor(ItemPipelineManager):
@@ -85,9 +92,9 @@ class Processor(ItemPipelineManager):
 
     async def _export(self, batch: Sequence[Delivery]) -> tuple[list[object], Delivery | None]:
         exported: list[object] = []
-        if self._run.job is not None or (len(batch) > 1 and self._run.feeds is not None):
-            for delivery in batch:  # first, so that a leaf's items are saved together
-                self._check(delivery)
+        if len(batch) > 1 and self._run.job is None and self._run.feeds is not None:
+            for delivery in batch:  # first, so that a leaf's items are written together
+                _check(delivery)
         failed = next((d for d in batch if d.error and not isinstance(d.error, DropItem)), None)
         for delivery in batch:
             if delivery.error is not None:
@@ -101,20 +108,6 @@ class Processor(ItemPipelineManager):
             except Exception as error:
                 delivery.error, delivery.stage, failed = error, "export", delivery
         return exported, failed
-
-    def _check(self, delivery: Delivery) -> None:
-        if delivery.error is not None:
-            return
-        try:
-            try:
-                check_exportable(delivery.final)
-            except UnexportableError:
-                if self._run.job is None or not self.middlewares:
-                    raise
-                # A job stores what a pipeline added, such as a database's id, as its text.
-                check_exportable(codec.loads(codec.dumps(delivery.final, lenient=True)))
-        except Exception as error:
-            delivery.error, delivery.stage = error, "export"
 
     async def process_item_async(self, item: Any) -> Any:
         delivery, self._announcing = self._announcing, None

@@ -45,6 +45,8 @@ class Traced:
     """The record that it stands for. Of several items made of one record, the first has it."""
     is_inside: bool = False
     """Whether a middleware has read it and yielded nothing for it."""
+    error: Undelivered | None = None
+    """Its leaf's failure if it never comes out, since an exception ended its pass."""
 
 
 class HeldItems:
@@ -66,9 +68,9 @@ class HeldItems:
             del self._by_id[id(traced.value)]
         return traced
 
-    def stays(self, traced: Traced) -> None:
-        """Its pass has ended without it."""
-        self._unchecked.append(traced)
+    def stay(self, items: list[Traced]) -> None:
+        """Their pass has ended without them."""
+        self._unchecked += items
 
     def find(self, item: object) -> Traced | None:
         same = self._by_id.get(id(item))

@@ -14,7 +14,7 @@ from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
 from ladon.engine.executor import Ending, Rerun, StageCall
-from ladon.engine.listener import Undelivered, is_expected
+from ladon.engine.listener import is_expected
 from ladon.networking.tracker import TRACKER
 from ladon_scrapy.compat.spider_middlewares import drop_stock_spider_middlewares
 from ladon_scrapy.downloader.pending import CALL, PendingCall
@@ -59,7 +59,7 @@ class Outputs:
         records.held = [layer.held for layer in self._layers if not layer.is_stock]
         self._bodies = BodyStore() if records.held else None
         self._callers: dict[PendingCall, StageCall] = {}
-        self._deepest = 0
+        self._deepest = -1
 
     async def schedule(self, request: Request, pending: PendingCall) -> Request | None:
         """The request as the middlewares leave it, or ``None`` if they filter it out."""
@@ -94,7 +94,8 @@ class Outputs:
         if response is None:
             request.meta.setdefault("is_start_request", True)
             return
-        depth = request.meta["depth"] = response.meta.setdefault("depth", 0) + 1
+        depth = response.meta.setdefault("depth", 0) + 1
+        depth = request.meta["depth"] = 0 if request.meta.pop("depth_reset", False) else depth
         if depth > self._deepest:
             self._deepest = depth
             self._crawler.stats.max_value("request_depth_max", depth)
@@ -173,11 +174,7 @@ class Outputs:
         """Make a pass, and send its items on. Returns its requests and its exception."""
         error = await current.run(elements, error)
         for traced in current.lost:
-            self._records.account(traced.owner)
-        for traced in current.broken:
-            # With no error left, a later middleware has caught it.
-            failure = None if error is None else Undelivered("middleware", error)
-            self._records.account(traced.owner, error=failure)
+            self._records.give_up(traced)
         requests, owned, extras = [], [], []
         for traced in current.output:
             if traced.owner is not None:

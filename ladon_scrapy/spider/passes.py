@@ -14,6 +14,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.utils.asyncgen import as_async_generator
 
+from ladon.engine.listener import Undelivered
 from ladon_scrapy.compat.spider_middlewares import Hooks, spider_hooks
 from ladon_scrapy.downloader.pending import CALL
 from ladon_scrapy.spider.held import HeldItems, Traced
@@ -62,9 +63,7 @@ class Pass:
     is_start: bool = False
     output: list[Traced] = field(default_factory=list)
     lost: list[Traced] = field(default_factory=list)
-    """What a middleware did not read, and so has filtered out for certain."""
-    broken: list[Traced] = field(default_factory=list)
-    """What was inside a middleware when an exception that none handled ended it."""
+    """What a middleware did not read, and so will never yield."""
 
     async def run(
         self, elements: list[Traced], error: Exception | None = None, first: int = 0
@@ -87,12 +86,12 @@ class Pass:
             if error not in (None, seen) and (recovery := self._recover(error, place + 1)):
                 recovered.append(recovery)
                 error = None
-            (self.broken if error else self.lost).extend(elements[step.read :])
-            for traced in step.unanswered():
-                if error is None:
-                    layer.held.stays(traced)
-                else:
-                    self.broken.append(layer.held.remove(traced))
+            if (unanswered := step.unanswered()) or step.read < len(elements):
+                unread = elements[step.read :]
+                for traced in (*unanswered, *unread):
+                    traced.error = None if error is None else Undelivered("middleware", error)
+                layer.held.stay(unanswered)
+                self.lost += unread
             elements = step.output
         self.output += elements
         for result, place in recovered:

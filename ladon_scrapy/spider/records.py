@@ -64,7 +64,7 @@ class RecordRouter:
         call.response = call.value = None  # they hold the page
         for held in self.held:
             for traced in held.filtered_out(MOST_HELD):
-                self.account(traced.owner)
+                self.give_up(traced)
         return None
 
     async def came_out(self, items: Sequence[Traced], response: Response | None) -> None:
@@ -119,6 +119,10 @@ class RecordRouter:
             owner.is_waiting = False
             self.settle(owner.leaf, owner.call, owner.error or owner.exported)
 
+    def give_up(self, traced: Traced) -> None:
+        """This item will not come out of the middlewares."""
+        self.account(traced.owner, error=traced.error)
+
     def close(self, is_complete: bool, has_job: bool) -> None:
         """Take what is still inside the middlewares to have been filtered out.
 
@@ -127,4 +131,4 @@ class RecordRouter:
         for held in self.held:
             for traced in held.all():
                 if is_complete or (not has_job and traced.owner and traced.owner.exported):
-                    self.account(held.remove(traced).owner)
+                    self.give_up(held.remove(traced))

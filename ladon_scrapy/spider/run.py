@@ -63,7 +63,8 @@ class SpiderRun(RunLifecycle):
         self._crawler, self._spider = crawler, spider
         self._reporter = Reporter(crawler, self.summary, scrapyd_job)
         self._delivering = 0
-        self._is_open = asyncio.Event()
+        self.is_open = asyncio.Event()
+        """Set once the job and the feeds are open, or never will be."""
         self._by_depth: dict[int, Response] = {}
 
     @property
@@ -84,7 +85,7 @@ class SpiderRun(RunLifecycle):
 
     def _start(self) -> None:
         self._task = asyncio.get_event_loop().create_task(self._live())
-        self._task.add_done_callback(lambda _: self._is_open.set())
+        self._task.add_done_callback(lambda _: self.is_open.set())
 
     def abort(self, fatal: BaseException) -> None:
         """Stop without waiting for the calls under way, which will never end."""
@@ -150,7 +151,7 @@ class SpiderRun(RunLifecycle):
         self._reporter.write_files()  # they say "running", as a killed run's will go on doing
         if crawler.settings.getbool("LADON_TUNE_PROCESS"):
             tune_collector()
-        self._is_open.set()
+        self.is_open.set()
         await driver.run(traversal)
 
     async def _watch(self, bridge: Bridge) -> None:
@@ -238,7 +239,7 @@ class SpiderRun(RunLifecycle):
         """Scrapy itself brings an item to the pipelines. It waits until the feeds are open."""
         if self.errors and self.traversal is None:
             raise DropItem("the run did not start")
-        await self._is_open.wait()
+        await self.is_open.wait()
         return self._records.claim(item)
 
     def credit(

@@ -3,10 +3,11 @@
 from collections.abc import AsyncIterator
 from typing import Any, Self
 
-from scrapy import signals
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider, DontCloseSpider
 from scrapy.http import Response
+from twisted.python.failure import Failure
 
 from ladon.base.errors import ExplainedError, UsageError
 from ladon.engine.lifecycle import Outcome
@@ -87,13 +88,21 @@ class LadonSpider(bridge.BridgeSpider):
 
     async def start(self) -> AsyncIterator[Any]:
         """The run makes its requests itself. What ``process_start`` adds is left to Scrapy."""
+        await self.run.is_open.wait()  # until then, Scrapy would take the spider to be idle
         return
         yield
 
     def parse(self, response: Response, **kwargs: Any) -> None:
-        if (pending := response.meta.get(CALL)) is not None and pending.was_filtered:
-            self.run.stop(UsageError(_HELD_REQUEST.format(url=response.url)))
+        self._refuse_if_held(response.request)
         super().parse(response)
+
+    def fail(self, failure: Failure) -> None:
+        self._refuse_if_held(getattr(failure, "request", None))
+        super().fail(failure)
+
+    def _refuse_if_held(self, request: Request | None) -> None:
+        if request is not None and (pending := request.meta.get(CALL)) and pending.was_filtered:
+            self.run.stop(UsageError(_HELD_REQUEST.format(url=request.url)))
 
     def on_idle(self) -> None:
         if self.run.is_running:

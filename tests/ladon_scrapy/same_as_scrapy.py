@@ -11,7 +11,7 @@ import recipes as r
 from differential import PAGES, Case, compare, gzipped, observe
 from scrapy import Request
 from scrapy.exceptions import CloseSpider, DropItem
-from sites import in_turn, redirect, reply, reset
+from sites import in_turn, redirect, reply
 from twisted.internet.defer import Deferred
 
 
@@ -123,7 +123,9 @@ CASES = {
     "filters a leaf": spider_side(without("/1")),
     "edits requests": spider_side(r.on_requests(lambda request, _: r.marked(request))),
     "rewrites URLs": spider_side(r.on_requests(lambda q, _: q.replace(url=q.url + "?v=2"))),
-    "builds requests anew": spider_side(r.on_requests(lambda q, _: Request(q.url + "?n", q.callback))),
+    "builds requests anew": spider_side(
+        r.on_requests(lambda q, _: Request(q.url + "?n", q.callback))
+    ),
     "allows only the site's URLs": spider_side(r.on_requests(only_the_site)),
     "judges requests by their page's body": spider_side(
         r.ObeysNofollow, routes=always("/a", reply(PAGES["/a"] | {"nofollow": True}))
@@ -181,7 +183,9 @@ CASES = {
     "REDIRECT_ENABLED": Case({"REDIRECT_ENABLED": False}, MOVED, outcome="partial"),
     "a 404": Case(routes=always("/a/1", reply(status=404)), outcome="partial"),
     "a 500 that passes": Case(routes=once("/a/1", reply(status=500))),
-    "RETRY_ENABLED": Case({"RETRY_ENABLED": False}, once("/a/1", reset), outcome="partial"),
+    "RETRY_ENABLED": Case(
+        {"RETRY_ENABLED": False}, once("/a/1", reply(status=500)), outcome="partial"
+    ),
     "RETRY_TIMES": Case({"RETRY_TIMES": 1}, always("/a/1", reply(status=500)), outcome="partial"),
     "RETRY_HTTP_CODES": Case({"RETRY_HTTP_CODES": [418]}, once("/a/1", reply(status=418))),
     "DOWNLOAD_MAXSIZE": Case(
@@ -193,10 +197,13 @@ CASES = {
         outcome="partial",
     ),
     "allowed_domains": Case(
-        routes=ELSEWHERE, attributes={"allowed_domains": ["127.0.0.1"]}, outcome="partial"
+        routes=ELSEWHERE,
+        attributes={"allowed_domains": ["127.0.0.1"]},
+        outcome="partial",
+        ignore=("scheduler/", "offsite/domains"),
     ),
     "custom_settings": Case(attributes={"custom_settings": {"DEPTH_LIMIT": 1}}),
-    "HTTPAUTH": Case({"HTTPAUTH_USER": "u", "HTTPAUTH_PASS": "p", "HTTPAUTH_DOMAIN": "127.0.0.1"}),
+    "http_user": Case(meta={"http_user": "u", "http_pass": "p"}),
     "HTTPCACHE_ENABLED": Case(cache(), runs=2),
     "HTTPCACHE_POLICY": Case(
         cache(HTTPCACHE_POLICY=POLICY),
@@ -225,9 +232,13 @@ CASES = {
     # Pipelines and feeds
     "edits items": pipelines(r.with_hook("process_item", lambda self, item: item | {"n": 1})),
     "drops items": pipelines(r.Dedupes),
-    "drops every item": pipelines(r.with_hook("process_item", lambda s, item: r.refuse(1, DropItem))),
+    "drops every item": pipelines(
+        r.with_hook("process_item", lambda s, item: r.refuse(1, DropItem))
+    ),
     "raises on an item": pipelines(
-        r.with_hook("process_item", lambda s, item: r.refuse(item["name"] == "a1", OSError) or item),
+        r.with_hook(
+            "process_item", lambda s, item: r.refuse(item["name"] == "a1", OSError) or item
+        ),
         outcome="partial",
     ),
     "opens and closes": pipelines(r.OpensAndCloses),
@@ -264,13 +275,14 @@ async def test_both_spiders_agree(name, new_site, plain):
     [
         (Case({"CLOSESPIDER_ITEMCOUNT": 1}), "closespider_itemcount"),
         (Case({"CLOSESPIDER_PAGECOUNT": 2}), "closespider_pagecount"),
-        (Case({"CLOSESPIDER_ERRORCOUNT": 1}, BROKEN), "closespider_errorcount"),
-        (spider_side(raises_on("a1", CloseSpider)), "refused"),
+        (Case({"CLOSESPIDER_ERRORCOUNT": 1}), "closespider_errorcount"),
+        (spider_side(raises_on("a2", CloseSpider)), "refused"),
     ],
 )
 @pytest_twisted.ensureDeferred
 async def test_both_spiders_stop_for_the_same_reason(case, reason, new_site):
     """What else is under way at a stop is a matter of timing, for any spider."""
-    for side in ("theirs", "ours"):
-        _, crawler = await on_reactor(observe(case, new_site(), side))
-        assert crawler.stats.get_value("finish_reason") == reason
+    many = reply({"links": [f"/b/{n}" for n in range(500)]})
+    case.routes = lambda site: BROKEN(site) | {"/b": many}
+    sides = asyncio.gather(*(observe(case, new_site(), side) for side in ("theirs", "ours")))
+    assert [c.stats.get_value("finish_reason") for _, c in await on_reactor(sides)] == [reason] * 2

@@ -22,6 +22,7 @@ from ladon_scrapy import LadonSpider
 PROJECT = {
     "AUTOTHROTTLE_ENABLED": False,
     "DEFAULT_REQUEST_HEADERS": {"Accept": "application/json"},
+    "LADON_OUTAGE_PATIENCE": 0,  # or a 500 would make us ask whether the host is down
     "LOG_LEVEL": "INFO",
     "LOG_VERSIONS": [],
     "REFERER_ENABLED": False,
@@ -84,13 +85,16 @@ class HandWritten(scrapy.Spider):
         yield self.request("/", self.home)
 
     def home(self, response):
-        return [self.request(link, self.shelf) for link in json.loads(response.body)["links"]]
+        for link in json.loads(response.body)["links"]:
+            yield self.request(link, self.shelf)
 
     def shelf(self, response):
-        return [self.request(link, self.product) for link in json.loads(response.body)["links"]]
+        for link in json.loads(response.body)["links"]:
+            yield self.request(link, self.product)
 
     def product(self, response):
-        return [{"name": name} for name in json.loads(response.body)["names"]]
+        for name in json.loads(response.body)["names"]:
+            yield {"name": name}
 
 
 class Adapter:
@@ -187,9 +191,7 @@ async def observe(case, site, side):
     ]
     shown["items"] = [row for path in folder.glob("out*") for row in read_feed(path)]
     return {
-        kind: Counter(
-            json.dumps(row, sort_keys=True).replace(site.host, "SITE") for row in rows
-        )
+        kind: Counter(json.dumps(row, sort_keys=True).replace(site.host, "SITE") for row in rows)
         for kind, rows in shown.items()
     }, crawler
 

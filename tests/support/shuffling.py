@@ -41,7 +41,6 @@ class Plugin:
 
 class Step(Component):
     kind, place, salt = "", 0, 0
-    released = False
 
     @classmethod
     def picks(cls, item, one_in):
@@ -90,6 +89,8 @@ class Step(Component):
             scraper, (rest, self.kept) = self.crawler.engine.scraper, (self.kept, [])
             calls = (scraper.start_itemproc_async(item, response=None) for item in rest)
             self.flushing = asyncio.gather(*calls)
+            soon = self.crawler.engine._slot.nextcall.schedule  # or Scrapy looks again in 5 s
+            self.flushing.add_done_callback(lambda _: soon())
             raise DontCloseSpider
 
 

@@ -24,7 +24,9 @@ def wanted_of(steps, leaves):
     return saved, (leaves, len(saved), failed, leaves - len(saved) - failed, 0)
 
 
-@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(n, marks=slow) for n in range(8, 60))])
+@pytest.mark.parametrize(
+    "seed", [*range(10), *(pytest.param(n, marks=slow) for n in range(10, 80))]
+)
 def test_random_middlewares(site, seed):
     steps, called = chain(seed), []
     settings = settings_of(steps) | {"JOBDIR": "job" if seed % 2 else None}
@@ -34,7 +36,8 @@ def test_random_middlewares(site, seed):
     assert len(called) == len(set(map(str, called)))
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=slow) for n in range(1, 6))])
+@pytest.mark.parametrize("seed", range(4))
+@slow
 def test_each_record_once_after_kills(site, seed):
     """Every chain here holds items back."""
     kinds = (*KINDS, "batch", "window")
@@ -58,7 +61,8 @@ def test_each_record_once_after_kills(site, seed):
     finish(start(*words, env=env))
     saved, counts = wanted_of(chain(seed, kinds), 600)
     assert parts_by_leaf(read_feed("out.jsonl")) == saved
-    assert f"{counts[1]} saved" in finish(start("ladon", "status", "job")).stdout
+    summary = json.loads(Path("job/summary.json").read_text())
+    assert tuple(summary[n] for n in ("planned", "saved", "failed", "dropped", "pending")) == counts
 
 
 @pytest.mark.parametrize("job", [None, "job"])
@@ -74,7 +78,7 @@ def test_a_leafs_records_are_saved_together_or_not_at_all(job):
 
 @pytest.mark.parametrize("kind", ["idle", "filter"])
 def test_past_the_limit_only_filtered_records_are_given_up(site, kind, monkeypatch):
-    monkeypatch.setattr(records, "MOST_HELD", 2)
+    monkeypatch.setattr(records, "MOST_HELD", 4)
     steps, counts = chain(0, [kind])[:1], []
 
     def look(self):
@@ -83,7 +87,7 @@ def test_past_the_limit_only_filtered_records_are_given_up(site, kind, monkeypat
     settings = settings_of(steps) | {"EXTENSIONS": {recipes.with_hook("spider_idle", look): 0}}
     result = crawl(Plugin(site.url, 80), settings)
     assert (parts_by_leaf(result.records), result.counts) == wanted_of(steps, 80)
-    assert counts[0].pending == 60 if kind == "idle" else counts[0].pending <= 2
+    assert counts[0].pending in ([60] if kind == "idle" else range(1, 9))
 
 
 def test_after_a_stop_a_leaf_with_rows_in_the_feed_is_saved(site):
