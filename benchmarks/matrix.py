@@ -25,6 +25,12 @@ TUNED = flags(
     DOWNLOAD_HANDLERS=json.dumps({"http": _HANDLER, "https": _HANDLER}),
     SCHEDULER_PRIORITY_QUEUE="scrapy.pqueues.ScrapyPriorityQueue",
 )
+PROJECT = flags(
+    SPIDER_MIDDLEWARES=json.dumps(
+        {"project.Stamps": 500, "project.Filters": 510, "project.Counts": 520}
+    ),
+    ITEM_PIPELINES=json.dumps({"project.Validates": 300}),
+)
 
 
 def spider(url, *more, adapter="Sync", out=OUT):
@@ -58,6 +64,7 @@ CONTENDERS = {
     "spider, CSV": lambda url: spider(url, out="out.csv"),
     "spider, job": lambda url: spider(url, *flags(JOBDIR="job")),
     "spider, AutoThrottle": lambda url: spider(url, *THROTTLE),
+    "spider, middlewares": lambda url: spider(url, *PROJECT),
     "ladon run": lambda url: ladon_run(url, "-O", OUT),
     "ladon run, 2 workers": lambda url: ladon_run(url, "-O", OUT, "--workers", 2),
     "async runner": lambda url: script(BIN, "library.py", "async", url),
@@ -67,11 +74,13 @@ CONTENDERS = {
     "Scrapy": stock,
     "Scrapy, tuned": lambda url: stock(url, *TUNED, home=BIN),
     "Scrapy, AutoThrottle": lambda url: stock(url, *THROTTLE),
+    "Scrapy, middlewares": lambda url: stock(url, *PROJECT),
     "Crawlee": lambda url: script(peer("crawlee"), "crawlee_crawler.py", "memory", url),
     "Crawlee, disk": lambda url: script(peer("crawlee"), "crawlee_crawler.py", "disk", url),
     "Ladon 0.3.2 async": lambda url: script(peer("ladon"), "library.py", "async", url),
     "Ladon 0.3.2 sync": lambda url: script(peer("ladon"), "library.py", "sync", url),
 }
+_WITH_MIDDLEWARES = ["Scrapy, middlewares", "spider, middlewares"]
 _PEERS = ["Scrapy", "Crawlee", "Ladon 0.3.2 async"]
 
 
@@ -84,7 +93,11 @@ class Workload:
 
 
 WORKLOADS = {
-    "small": Workload({"leaves": 20_000}, [c for c in CONTENDERS if c != "Crawlee, disk"]),
+    "small": Workload(
+        {"leaves": 20_000},
+        [c for c in CONTENDERS if c not in ("Crawlee, disk", *_WITH_MIDDLEWARES)],
+    ),
+    "middlewares": Workload({"leaves": 20_000}, _WITH_MIDDLEWARES),
     "durable": Workload({"leaves": 10_000}, ["spider", "spider, job", "Crawlee, disk"]),
     "html": Workload(
         {"leaves": 3000, "html": True, "tls": True},

@@ -15,6 +15,7 @@ from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.misc import load_object
 from twisted.python.failure import Failure as TwistedFailure
 
+from ladon import codec
 from ladon.base.errors import FeedError, UsageError
 from ladon.engine.drivers import LoopDriver
 from ladon.engine.executor import Ending, StageCall, StageExecutor
@@ -30,7 +31,7 @@ from ladon_scrapy.compat.spider_middlewares import kept_open
 from ladon_scrapy.downloader.bridge import Bridge, BridgeSpider
 from ladon_scrapy.downloader.stage_client import StageClient
 from ladon_scrapy.feeds.extension import DurableFeedExporter, feeds_of
-from ladon_scrapy.feeds.plain import check_exportable
+from ladon_scrapy.feeds.plain import UnexportableError, check_exportable
 from ladon_scrapy.spider import setup
 from ladon_scrapy.spider.arguments import Arguments
 from ladon_scrapy.spider.delivery import Delivery, Processor
@@ -267,7 +268,12 @@ class SpiderRun(RunLifecycle):
                 self.stop(FeedError(f"a feed cannot be written: {error}"))
                 raise
         elif self.feeds is not None:
-            check_exportable(item)
+            try:
+                check_exportable(item)
+            except UnexportableError:
+                if self.job is None or not self.job.journal.keeps_text:
+                    raise
+                check_exportable(codec.loads(codec.dumps(item, lenient=True)))  # as it is stored
 
     def raised(self, call: StageCall) -> None:
         """Report a bug as Scrapy reports one in a callback."""

@@ -38,8 +38,8 @@ class LadonSpider(bridge.BridgeSpider):
         settings = crawler.settings
         own = {k: v for k, v in kwargs.items() if k not in NAMES and cls._is_attribute(k, crawler)}
         spider = super().from_crawler(crawler, *args, **own)
-        if settings.frozen:  # by `scrapy shell`, which only fetches, with Scrapy's own components
-            return spider
+        if settings.frozen or cls.start.__module__ == "scrapy.commands.fetch":
+            return spider  # `scrapy shell` and `fetch` only fetch, with Scrapy's own components
         # Not in update_settings: `scrapy crawl` lays the process's settings over its work.
         defaults.apply_spider_defaults(settings)
         run = spider.run = SpiderRun(crawler, spider, kwargs.get("_job"))

@@ -8,15 +8,10 @@ import asyncio
 import pytest
 import pytest_twisted
 import recipes as r
-from differential import PAGES, Case, compare, gzipped, observe
+from differential import PAGES, Case, compare, gzipped, observe, on_reactor
 from scrapy import Request
 from scrapy.exceptions import CloseSpider, DropItem
 from sites import in_turn, redirect, reply
-from twisted.internet.defer import Deferred
-
-
-def on_reactor(coroutine):
-    return Deferred.fromFuture(asyncio.ensure_future(coroutine))
 
 
 def chain(kind, components, first, **options):

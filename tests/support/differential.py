@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from scrapy import signals
 from scrapy.crawler import AsyncCrawlerRunner
 from scrapy.http import Response
 from sites import reply
+from twisted.internet.defer import Deferred
 
 from ladon import ChildListUnavailableError, Expansion, LeafUnavailableError
 from ladon_scrapy import LadonSpider
@@ -41,6 +43,7 @@ PAGES = {
 _META = ("depth", "is_start_request", "redirect_urls", "retry_times", "mark")
 _STATS = (
     "custom/",
+    "deltafetch/",
     "depth/",
     "downloader/request_count",
     "downloader/request_method_count/",
@@ -57,10 +60,16 @@ _STATS = (
     "retry/count",
     "robotstxt/forbidden",
     "scheduler/enqueued",
+    "scrapy-zyte-api/success",
     "spider_exceptions/",
+    "splash/",
     "urllength/",
 )
 _OWN_HEADERS = ("host", "accept-encoding", "connection", "content-length")
+
+
+def on_reactor(coroutine):
+    return Deferred.fromFuture(asyncio.ensure_future(coroutine))
 
 
 def serve(site):
@@ -79,7 +88,7 @@ class HandWritten(scrapy.Spider):
 
     def request(self, path, callback):
         url = path if "://" in path else self.url + path
-        return scrapy.Request(url, callback, meta=self.request_meta)
+        return scrapy.Request(url, callback, meta=deepcopy(self.request_meta))
 
     async def start(self):
         yield self.request("/", self.home)
@@ -128,7 +137,7 @@ class Ours(LadonSpider):
 @dataclass
 class Case:
     settings: object = field(default_factory=dict)
-    """A dict, or a function of the site and a folder that returns one."""
+    """A dict, or a function of the site and a folder that returns one. ``...`` unsets a name."""
     routes: object = None
     """A function of the site that returns routes to add."""
     attributes: dict = field(default_factory=dict)
@@ -168,7 +177,7 @@ async def observe(case, site, side):
     (folder := Path(side).resolve()).mkdir()
     chosen = case.settings(site, folder) if callable(case.settings) else case.settings
     feed = {f"{folder}/out.jsonl": {"format": "jsonlines"}}
-    settings = PROJECT | {"FEEDS": feed} | chosen
+    settings = {k: v for k, v in (PROJECT | {"FEEDS": feed} | chosen).items() if v is not ...}
     if side == "ours":
         base, arguments = Ours, {"plugin": Adapter(site.url), "min_records": 0}
         settings["LADON_REQUEST_META"] = case.meta

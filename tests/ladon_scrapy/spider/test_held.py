@@ -78,16 +78,16 @@ def test_a_leafs_records_are_saved_together_or_not_at_all(job):
 
 @pytest.mark.parametrize("kind", ["idle", "filter"])
 def test_past_the_limit_only_filtered_records_are_given_up(site, kind, monkeypatch):
-    monkeypatch.setattr(records, "MOST_HELD", 4)
+    monkeypatch.setattr(records, "MOST_HELD", 60)
     steps, counts = chain(0, [kind])[:1], []
 
     def look(self):
         counts.append(self.crawler.spider.run.counts())
 
     settings = settings_of(steps) | {"EXTENSIONS": {recipes.with_hook("spider_idle", look): 0}}
-    result = crawl(Plugin(site.url, 80), settings)
-    assert (parts_by_leaf(result.records), result.counts) == wanted_of(steps, 80)
-    assert counts[0].pending in ([60] if kind == "idle" else range(1, 9))
+    result = crawl(Plugin(site.url, 600), settings)
+    assert (parts_by_leaf(result.records), result.counts) == wanted_of(steps, 600)
+    assert counts[0].pending in ([450] if kind == "idle" else range(1, 90))
 
 
 def test_after_a_stop_a_leaf_with_rows_in_the_feed_is_saved(site):

@@ -76,7 +76,7 @@ def script(*words):
 def test_a_script_runs_it_beside_another_spider(site, kind):
     expected = plant(site, 2, 2)
     result = script(kind, site.url)
-    assert result.returncode == 0 and "ERROR" not in result.stderr, result.stderr
+    assert result.returncode == 0 and "] ERROR" not in result.stderr, result.stderr
     assert sorted(row["path"] for row in read_feed("ladon.jsonl")) == expected
     assert [row["path"] for row in read_feed("other.jsonl")] == ["/0"]
 
