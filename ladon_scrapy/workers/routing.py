@@ -7,8 +7,9 @@ that they saw. So a worker shows each request to the driver before it sends it.
 import asyncio
 import itertools
 import pickle
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -23,6 +24,7 @@ from ladon_scrapy.compat.internals import raw_headers
 from ladon_scrapy.compat.relayed_response import RelayedResponse, pack_response
 from ladon_scrapy.downloader.pending import CALL, PendingCall
 from ladon_scrapy.spider.outputs import Outputs, current_call
+from ladon_scrapy.spider.records import RecordRouter
 from ladon_scrapy.workers.channel import Channel
 from ladon_scrapy.workers.messages import pack_error, unpack_error
 
@@ -54,7 +56,7 @@ class WorkerRouter(Outputs):
     """With ``channel``, it asks the driver about each request of a stage call."""
 
     def __init__(self, crawler: Crawler, channel: Channel | None) -> None:
-        super().__init__(crawler, (), _drop_items)
+        super().__init__(crawler, RecordRouter(cast(Any, crawler.engine.scraper.itemproc)))
         self._channel, self._numbers = channel, itertools.count()
         self._answers: dict[int, asyncio.Future[tuple[Any, Any]]] = {}
 
@@ -73,6 +75,9 @@ class WorkerRouter(Outputs):
         fields = _unpack(fields)
         routed: Request = request.replace(**fields | {"meta": request.meta | fields["meta"]})
         return routed
+
+    async def _to_scrapy(self, items: Sequence[Any], response: Response | None) -> None:
+        """The driver's middlewares yield the same ones."""
 
     def routed(self, question: int, fields: object, error: object) -> None:
         if not (answer := self._answers.pop(question)).done():
@@ -134,7 +139,3 @@ def _pack(request: Request) -> dict[str, Any]:
 
 def _unpack(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {"meta": {key: pickle.loads(data) for key, data in fields["meta"].items()}}
-
-
-async def _drop_items(items: list[Any], response: Response | None) -> None:
-    """The driver's middlewares yield the same ones."""

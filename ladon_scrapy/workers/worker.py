@@ -97,7 +97,7 @@ class _Worker:
         keep_only_input_middlewares(config.settings)
         parts = config.settings, config.plugin, config.plugin_args, attach
         plugin, stages, client = await stack.enter_async_context(
-            standalone(*parts, allowed_domains=config.allowed_domains, open_passes={})
+            standalone(*parts, allowed_domains=config.allowed_domains)
         )
         assert stages.sink is not None
         self._state = PluginState(plugin, client, policy_of(self._crawler))

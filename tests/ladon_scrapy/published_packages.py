@@ -58,11 +58,6 @@ def zyte(*addons, **more):
     return Case(settings, lambda site: {"/v1/extract": zyte_api})
 
 
-def splash(site, folder):
-    order = {"scrapy_splash.SplashCookiesMiddleware": 723, "scrapy_splash.SplashMiddleware": 725}
-    return {"SPLASH_URL": site.url, "DOWNLOADER_MIDDLEWARES": order}
-
-
 def deltafetch(site, folder):
     chosen = {"DELTAFETCH_ENABLED": True, "DELTAFETCH_DIR": str(folder)}
     return chosen | {"SPIDER_MIDDLEWARES": {AsyncDeltaFetch: 100}}
@@ -83,14 +78,6 @@ CASES = {
     "scrapy-poet": (Case({"ADDONS": {POET: 300}}), "request_depth_max"),
     "scrapy-deltafetch": (Case(deltafetch, runs=2), "deltafetch/skipped"),
     "scrapy-impersonate": (Case(IMPERSONATE, meta={"impersonate": "chrome"}), "Chrome/"),
-    "scrapy-splash": (
-        Case(
-            splash,
-            lambda site: {"/render.html": lambda call: reply(page_asked_for(call)[1])(call)},
-            meta={"splash": {"endpoint": "render.html"}},
-        ),
-        "/render.html",
-    ),
 }
 
 

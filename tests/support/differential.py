@@ -62,7 +62,6 @@ _STATS = (
     "scheduler/enqueued",
     "scrapy-zyte-api/success",
     "spider_exceptions/",
-    "splash/",
     "urllength/",
 )
 _OWN_HEADERS = ("host", "accept-encoding", "connection", "content-length")
