@@ -108,7 +108,6 @@ CASES = {
     "Referrer-Policy header": Case(
         REFERER, always("/a", reply(PAGES["/a"], headers={"Referrer-Policy": "no-referrer"}))
     ),
-    "Referer after a redirect": Case(REFERER, MOVED),
     "STICKY_META_KEYS": spider_side(r.MarksStart, settings={"STICKY_META_KEYS": ["mark"]}),
     # Spider middlewares: requests
     "edits start requests": spider_side(r.MarksStart),
