@@ -14,9 +14,9 @@ BLOCK = re.compile(r"(<!-- not run.*\n)?```(python|sh)\n((?:.*\n)*?)```")
 # What each page leaves behind, and how many records that has.
 RESULTS = {
     "tutorial.md": {"shop/items.jsonl": 288, "shop/items.parquet": 288},
-    "adapters.md": {"shelves.csv": 16},
+    "adapters.md": {"shelves.csv": 32},
     "running.md": {"some.csv": 20, "again.jsonl": 288},
-    "jobs.md": {"products.csv": 288, "products.parquet": 288, "shelves.csv": 16},
+    "jobs.md": {"products.csv": 288, "products.parquet": 288, "shelves.csv": 32},
     "shapes.md": {"pans.csv": 18},
     "deployment.md": {"products.jsonl": 288},
 }

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
-from ladon import ChildListUnavailableError, Expansion, Ref, SyncHttpClientProtocol
+from ladon import Expansion, Ref, SyncHttpClientProtocol
 from ladon_scrapy import Page
 from ladon_scrapy.demo import shop
 
@@ -39,7 +39,7 @@ class Departments:
         self.url = url
 
     def discover(self, client: SyncHttpClientProtocol) -> list[Ref]:
-        page = Page(client.get(self.url), unavailable=ChildListUnavailableError)
+        page = Page(client.get(self.url))
         return [Ref(url) for url in page.links("nav.departments a")]
 
 
@@ -47,49 +47,54 @@ class Shelves:
     """The first expander: a department's shelves. Its record is the department's name."""
 
     def expand(self, ref: Ref, client: SyncHttpClientProtocol) -> Expansion[str, str]:
-        page = Page(client.get(ref.url), unavailable=ChildListUnavailableError)
-        name = text(page, "h1")
+        page = Page(client.get(ref.url))
+        name = required(page, page.extract(name="h1::text"), "name")
         return Expansion(name, [Ref(url, raw=name) for url in page.links("ul.shelves a")])
 
 
 class Products:
-    """The second expander: a shelf's products, from all of its pages."""
+    """The second expander: the products on one page of a shelf. It follows the next page."""
 
     def expand(self, ref: Ref[str], client: SyncHttpClientProtocol) -> Expansion[Shelf, Shelf]:
-        urls: list[str] = []
-        pages = [ref.url]
-        for url in pages:  # grows by each "next" link
-            page = Page(client.get(url), unavailable=ChildListUnavailableError)
-            urls += page.links("ol.products a")
-            pages += [link for link in page.links("a[rel=next]") if link not in pages]
-        shelf = Shelf(department=ref.raw, name=text(page, "h1"))
-        # What the sink needs travels in the ref, so a plan or a job has it too.
-        return Expansion(shelf, [Ref(url, raw=shelf) for url in urls])
+        page = Page(client.get(ref.url))
+        shelf = Shelf(ref.raw, required(page, page.extract(name="h1::text"), "name"))
+        return Expansion(
+            shelf,
+            # What the sink needs travels in the ref, so a plan or a job has it too.
+            [Ref(url, raw=shelf) for url in page.links("ol.products a")],
+            follow=[Ref(url, raw=ref.raw) for url in page.links("a[rel=next]")],
+        )
 
 
 class ProductSink:
     def consume(self, ref: Ref[Shelf], client: SyncHttpClientProtocol) -> Product:
         page = Page(client.get(ref.url))
-        rating = page.css(".rating::attr(data-stars)").get()  # new products have none
+        found = page.extract(
+            name="h1::text",
+            price=".price::text",
+            available=".stock.available::text",
+            added="time::attr(datetime)",
+            rating=".rating::attr(data-stars)",  # new products have none
+            tags=[".tags li::text"],
+        )
         return Product(
             url=ref.url,
-            name=text(page, "h1"),
+            name=required(page, found, "name"),
             department=ref.raw.department,
             shelf=ref.raw.name,
-            price=Decimal(text(page, ".price").removeprefix("€")),
-            in_stock=bool(page.css(".stock.available")),
-            added=date.fromisoformat(page.css("time").attrib["datetime"]),
-            rating=float(rating) if rating else None,
-            tags=tuple(page.css(".tags li::text").getall()),
+            price=Decimal(required(page, found, "price").removeprefix("€")),
+            in_stock=found["available"] is not None,
+            added=date.fromisoformat(required(page, found, "added")),
+            rating=float(found["rating"]) if found["rating"] else None,
+            tags=tuple(found["tags"]),
         )
 
 
-def text(page: Page, css: str) -> str:
-    """The text of an element that must be there. A changed layout should fail, not give blanks."""
-    found = page.css(f"{css}::text").get()
-    if found is None:
-        raise ValueError(f"{page.url} has no {css}")
-    return found.strip()
+def required(page: Page, found: dict[str, str | None], field: str) -> str:
+    """A field that must be there. A changed layout should fail, not give blanks."""
+    if (value := found[field]) is None:
+        raise ValueError(f"{page.url} has no {field}")
+    return value.strip()
 
 
 class ShopPlugin:
