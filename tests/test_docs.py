@@ -1,36 +1,87 @@
 """The manual's examples run, each page's in order in one folder, and its links lead somewhere."""
 
+import json
 import re
+import shutil
 import sys
+import textwrap
+from decimal import Decimal
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from running import REPO, read_feed, run
 
 from ladon_scrapy.demo import shop
+from ladon_scrapy.demo.catalogue import articles, pages
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run.*\n)?```(python|sh)\n((?:.*\n)*?)```")
 # What each page leaves behind, and how many records that has.
 RESULTS = {
-    "tutorial.md": {"shop/items.jsonl": 288, "shop/items.parquet": 288},
     "adapters.md": {"shelves.csv": 32},
     "running.md": {"some.csv": 20, "again.jsonl": 288},
     "jobs.md": {"products.csv": 288, "products.parquet": 288, "shelves.csv": 32},
     "shapes.md": {"pans.csv": 18},
     "deployment.md": {"products.jsonl": 288},
+    "tutorial.md": {"shop/items.jsonl": 288, "shop/items.parquet": 288, "shop/changes.jsonl": 0},
+    "recipes.md": {
+        "api.jsonl": 288,
+        "site.csv": 81,
+        "kitchen.csv": 72,
+        "prices.csv": 288,
+        "orders.csv": 30,
+        "files.jsonl": 4,
+    },
 }
 
 
 def script_of(page):
+    """A block that starts with `# file: NAME` is that file, and `# edit: NAME` changes it."""
     lines = ["set -e"]
     for number, (skipped, language, code) in enumerate(BLOCK.findall(page.read_text())):
         named = re.match(r"# file: (\S+)", code)
+        path = Path(named[1] if named else f"example_{number}.py").resolve()
         if language == "python":
-            Path(named[1] if named else f"example_{number}.py").write_text(code)
-        if not skipped and not named:
-            lines.append(code if language == "sh" else f"{sys.executable} example_{number}.py")
+            path.write_text(code)
+        if edited := re.match(r"# edit: (\S+)", code):
+            lines.append(f"cat {path} >> {edited[1]}")  # the later definitions win
+        elif not skipped and not named:
+            lines.append(code if language == "sh" else f"{sys.executable} {path}")
     return lines
+
+
+def values(name, *fields):
+    return sorted(tuple(row[field] for field in fields) for row in read_feed(name))
+
+
+def check_the_recipes():
+    prices = sorted((article.name, article.price) for article in articles())
+    assert values("api.jsonl", "name", "price") == values("prices.csv", "name", "price") == prices
+    kitchen = sorted((article.name, f"€{article.price}") for article in articles("/kitchen/"))
+    assert values("kitchen.csv", "title", "price") == kitchen
+    assert [row for row in values("site.csv", "title", "price") if row[1]] == kitchen
+    orders = [(f"Order {n + 1}", articles()[9 * n].price) for n in range(30)]
+    assert values("orders.csv", "order", "total") == sorted(orders)
+    for url, file in values("files.jsonl", "url", "file"):
+        assert Path(file).read_bytes() == pages()[urlsplit(url).path].encode()
+
+
+def check_the_tutorial():
+    import duckdb
+
+    with duckdb.connect("shop/shop.duckdb", read_only=True) as db:
+        rows = db.sql("SELECT name, price, stock FROM items").fetchall()
+    assert sorted(rows) == sorted((a.name, Decimal(a.price), a.stock) for a in articles())
+    excerpt = re.search(r"of the template -->\n```python\n(.*?)```", text_of("tutorial.md"), re.S)
+    assert textwrap.indent(excerpt[1], " " * 8) in Path("shop/shop/plugin.py").read_text()
+
+
+def text_of(name):
+    return (REPO / "docs" / name).read_text()
+
+
+CHECKS = {"recipes.md": check_the_recipes, "tutorial.md": check_the_tutorial}
 
 
 @pytest.mark.parametrize(
@@ -41,7 +92,20 @@ def test_the_examples_run(page):
     result = run("bash", "-c", "\n".join(script_of(page)))
     assert result.returncode == 0, result.stdout + result.stderr
     for name, count in RESULTS.get(page.name, {}).items():
-        assert len(read_feed(name)) == count
+        assert len(read_feed(name)) == count, name
+    if page.name in CHECKS:
+        CHECKS[page.name]()
+
+
+@pytest.mark.slow
+def test_the_recipe_for_a_rendered_page():
+    shop.serve()
+    script_of(REPO / "docs/recipes.md")
+    command = BLOCK.findall(text_of("recipes.md"))[-1][2].rstrip()
+    options = json.dumps({"executable_path": shutil.which("chromium")})
+    result = run("bash", "-c", f"{command} -s PLAYWRIGHT_LAUNCH_OPTIONS='{options}'")
+    assert result.returncode == 0, result.stderr
+    assert read_feed("offers.jsonl") == [{"name": article.name} for article in articles()[::50]]
 
 
 def test_the_readmes_crawl(tmp_path):
