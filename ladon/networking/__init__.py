@@ -13,7 +13,12 @@ from ladon.networking.errors import (
     RobotsBlockedError,
     TransientNetworkError,
 )
-from ladon.networking.protocols import AsyncHttpClientProtocol, SyncHttpClientProtocol
+from ladon.networking.protocols import (
+    AsyncHttpClientProtocol,
+    FullAsyncHttpClientProtocol,
+    FullSyncHttpClientProtocol,
+    SyncHttpClientProtocol,
+)
 from ladon.networking.proxy_pool import ProxyPool, RoundRobinProxyPool, validate_proxy
 from ladon.networking.types import Err, Ok, Result
 
@@ -24,6 +29,8 @@ __all__ = [
     "CircuitState",
     "Download",
     "Err",
+    "FullAsyncHttpClientProtocol",
+    "FullSyncHttpClientProtocol",
     "HttpClient",
     "HttpClientConfig",
     "HttpClientError",

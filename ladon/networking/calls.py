@@ -1,18 +1,21 @@
-"""The four verbs, each of which describes a ``Call`` and leaves the I/O to ``_send``."""
+"""A client's methods, each of which describes a ``Call`` and leaves the I/O to ``_send``."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 from ladon.networking.download import Download
-from ladon.networking.protocols import CallOptions, PostOptions
+from ladon.networking.protocols import BodyOptions, CallOptions
 from ladon.networking.types import Result
+
+IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE"})
 
 
 @dataclass(slots=True)
 class Call:
-    """One ``get``, ``head``, ``post`` or ``download``, as the adapter wrote it."""
+    """One call of a client, as the adapter wrote it."""
 
     method: str
     url: str
@@ -25,12 +28,12 @@ class Call:
     meta: Mapping[str, Any] | None = None
     data: Any = None
     json: Any = None
-
-    idempotent: bool = False
+    files: Any = None
+    idempotent: bool | None = None
 
     @property
     def may_retry(self) -> bool:
-        return self.idempotent or self.method not in ("POST", "PATCH")
+        return self.method in IDEMPOTENT_METHODS if self.idempotent is None else self.idempotent
 
     def __post_init__(self) -> None:
         if self.timeout is not None and not self.timeout > 0:
@@ -39,6 +42,12 @@ class Call:
     def with_context(self, meta: dict[str, Any]) -> dict[str, Any]:
         """A result's meta with this call's context, and the context's keys where they are free."""
         return {**self.context, **meta, "context": dict(self.context)} if self.context else meta
+
+
+def _checked_method(method: str) -> str:
+    if not (isinstance(method, str) and re.fullmatch(r"[A-Za-z][A-Za-z_-]*", method)):
+        raise ValueError(f"method must be an HTTP method such as 'PUT', got {method!r}")
+    return method.upper()
 
 
 class SyncCalls(ABC):
@@ -53,9 +62,25 @@ class SyncCalls(ABC):
         """Fetch the headers alone."""
         return self._send(Call("HEAD", url, False, **options))
 
-    def post(self, url: str, **options: Unpack[PostOptions]) -> Result[bytes]:
-        """Send ``data`` or ``json``, once: a POST is never retried."""
+    def post(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]:
+        """Send a body, once unless the call is ``idempotent``."""
         return self._send(Call("POST", url, False, **options))
+
+    def request(self, method: str, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]:
+        """Use any method. The value is the body, except that HEAD gives the headers."""
+        return self._send(Call(_checked_method(method), url, False, **options))
+
+    def put(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]:
+        """Send a body. It may be retried."""
+        return self._send(Call("PUT", url, False, **options))
+
+    def patch(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]:
+        """Send a body, once unless the call is ``idempotent``."""
+        return self._send(Call("PATCH", url, False, **options))
+
+    def delete(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]:
+        """Ask for a deletion. It may be retried."""
+        return self._send(Call("DELETE", url, False, **options))
 
     def download(self, url: str, **options: Unpack[CallOptions]) -> Result[Download]:
         """Fetch a body into a temporary file."""
@@ -74,9 +99,25 @@ class AsyncCalls(ABC):
         """Fetch the headers alone."""
         return await self._send(Call("HEAD", url, False, **options))
 
-    async def post(self, url: str, **options: Unpack[PostOptions]) -> Result[bytes]:
-        """Send ``data`` or ``json``, once: a POST is never retried."""
+    async def post(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]:
+        """Send a body, once unless the call is ``idempotent``."""
         return await self._send(Call("POST", url, False, **options))
+
+    async def request(self, method: str, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]:
+        """Use any method. The value is the body, except that HEAD gives the headers."""
+        return await self._send(Call(_checked_method(method), url, False, **options))
+
+    async def put(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]:
+        """Send a body. It may be retried."""
+        return await self._send(Call("PUT", url, False, **options))
+
+    async def patch(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]:
+        """Send a body, once unless the call is ``idempotent``."""
+        return await self._send(Call("PATCH", url, False, **options))
+
+    async def delete(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]:
+        """Ask for a deletion. It may be retried."""
+        return await self._send(Call("DELETE", url, False, **options))
 
     async def download(self, url: str, **options: Unpack[CallOptions]) -> Result[Download]:
         """Fetch a body into a temporary file."""

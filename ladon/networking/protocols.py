@@ -1,10 +1,13 @@
 """The client that a stage is handed, and the options of its calls."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, TypedDict, Unpack, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict, Unpack, runtime_checkable
 
 from ladon.networking.download import Download
 from ladon.networking.types import Result
+
+if TYPE_CHECKING:
+    from ladon.networking.cookies import CookieJar
 
 
 class CallOptions(TypedDict, total=False):
@@ -19,6 +22,11 @@ class CallOptions(TypedDict, total=False):
 class PostOptions(CallOptions, total=False):
     data: Any
     json: Any
+
+
+class BodyOptions(PostOptions, total=False):
+    files: Any
+    idempotent: bool | None
 
 
 @runtime_checkable
@@ -41,3 +49,41 @@ class AsyncHttpClientProtocol(Protocol):
     async def post(self, url: str, **options: Unpack[PostOptions]) -> Result[bytes]: ...
 
     async def download(self, url: str, **options: Unpack[CallOptions]) -> Result[Download]: ...
+
+
+@runtime_checkable
+class FullSyncHttpClientProtocol(SyncHttpClientProtocol, Protocol):
+    """What every client of Ladon's has. A stage narrows its client to this with ``isinstance``."""
+
+    @property
+    def cookies(self) -> "CookieJar": ...
+
+    def request(self, method: str, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]: ...
+
+    def post(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]: ...
+
+    def put(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]: ...
+
+    def patch(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]: ...
+
+    def delete(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]: ...
+
+
+@runtime_checkable
+class FullAsyncHttpClientProtocol(AsyncHttpClientProtocol, Protocol):
+    """What every client of Ladon's has. A stage narrows its client to this with ``isinstance``."""
+
+    @property
+    def cookies(self) -> "CookieJar": ...
+
+    async def request(
+        self, method: str, url: str, **options: Unpack[BodyOptions]
+    ) -> Result[bytes]: ...
+
+    async def post(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]: ...
+
+    async def put(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]: ...
+
+    async def patch(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]: ...
+
+    async def delete(self, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]: ...

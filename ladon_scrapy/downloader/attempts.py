@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from scrapy import Request
 
+from ladon.networking.calls import IDEMPOTENT_METHODS
 from ladon_scrapy.downloader.pending import CALL
 
 ATTEMPTS = "ladon_attempts"
@@ -26,4 +27,4 @@ def may_retry(request: Request) -> bool:
     if request.meta.get("dont_retry"):
         return False
     pending = request.meta.get(CALL)
-    return bool(pending.call.may_retry) if pending else request.method not in ("POST", "PATCH")
+    return bool(pending.call.may_retry) if pending else request.method in IDEMPOTENT_METHODS

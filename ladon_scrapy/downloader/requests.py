@@ -1,5 +1,6 @@
 """A client call as the parts of a Scrapy request."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -40,7 +41,7 @@ class RequestBuilder:
             url, _ = wire_form(with_query(url, call.params), verbatim=verbatim)
         headers = checked_headers(call.headers) if call.headers else None
         body = None
-        if call.method == "POST":
+        if call.data is not None or call.json is not None or call.files:
             body, content_type = body_of(call)
             if content_type and all(name.lower() != b"content-type" for name in headers or ()):
                 headers = {**(headers or {}), b"Content-Type": content_type}
@@ -66,11 +67,11 @@ class RequestBuilder:
 
 
 def body_of(call: Call) -> tuple[bytes, bytes | None]:
-    """A POST's body, and its content type if that follows from how it was given."""
+    """A call's body, and its content type if that follows from how it was given."""
+    if call.files:
+        return _multipart(call)
     data = call.data
     if data is None or (call.json is not None and not data):
-        if call.json is None:
-            return b"", None
         return json.dumps(call.json, allow_nan=False).encode(), b"application/json"
     if isinstance(data, Mapping | list | tuple):
         return form_encoded(data).encode(), b"application/x-www-form-urlencoded"
@@ -79,3 +80,16 @@ def body_of(call: Call) -> tuple[bytes, bytes | None]:
     if not isinstance(data, str | bytes | bytearray):
         raise TypeError(f"data must be text, bytes, a file or form fields, got {type(data)}")
     return as_bytes(data), None
+
+
+def _multipart(call: Call) -> tuple[bytes, bytes]:
+    from requests import PreparedRequest
+
+    if call.json is not None or isinstance(call.data, str | bytes) or hasattr(call.data, "read"):
+        raise TypeError("files goes with form fields in data, not with json or a whole body")
+    prepared: Any = PreparedRequest()
+    prepared.prepare(method="POST", url="http://unused", data=call.data, files=call.files)
+    # A recording knows a request by its body, so equal uploads must have equal boundaries.
+    parts = prepared.body.split(prepared.headers["Content-Type"].rpartition("=")[2].encode())
+    boundary = hashlib.sha256(b"".join(parts)).hexdigest()[:32].encode()
+    return boundary.join(parts), b"multipart/form-data; boundary=" + boundary

@@ -98,7 +98,7 @@ class _Call(BaseHTTPRequestHandler):
         finally:
             site.leave(self)
 
-    do_HEAD = do_POST = do_CONNECT = do_GET
+    do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_PROPFIND = do_CONNECT = do_GET
 
     def log_message(self, *args):
         pass
