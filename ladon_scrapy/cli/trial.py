@@ -8,10 +8,12 @@ from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 from scrapy.settings import Settings
 
 from ladon.base.errors import UsageError
+from ladon.base.text import redact
 from ladon.engine.drivers import LoopDriver
 from ladon.engine.executor import Ending, StageCall, StageExecutor
 from ladon.engine.keys import follow_key
@@ -46,7 +48,15 @@ def trial(options: Namespace) -> int:
         asyncio.run(_Trial(options).run(settings))
     except _StageFailed:
         return 1
+    except SystemExit as error:  # from the plugin's module or constructor, maybe with a code of 0
+        show(*format_traceback(error).split("\n"))
+        return 1
     return 0
+
+
+def _place(url: str) -> str:
+    """Enough of a URL to tell a redirect from added params and escapes."""
+    return unquote(re.split("[?#]", redact(url))[0]).rstrip("/").lower()
 
 
 class _Trial:
@@ -75,7 +85,10 @@ class _Trial:
         if isinstance(result.value, bytes):
             facts.append(f"{len(result.value):,} bytes")
         facts.append(f"{1000 * meta['elapsed_s']:.0f} ms")
-        self._say(f"{call.method} {meta['url']} -> {', '.join(facts)}")
+        url = meta["url"]
+        if _place(url) != _place(call.url):
+            url = f"{redact(call.url)} -> {url}"
+        self._say(f"{call.method} {url} -> {', '.join(facts)}")
         return result
 
     async def _follow(self, plugin: Any, stages: Stages) -> None:
@@ -106,7 +119,9 @@ class _Trial:
                     return
             elif stages.sink is not None:
                 self._enter(f"sink {type(plugin.sink).__name__}: {ref}")
-                for record in await self._attempt(stages.sink, ref):
+                if not (records := await self._attempt(stages.sink, ref)):
+                    self._say("no record, so a crawl would drop this leaf")
+                for record in records:
                     self._say_record(record)
 
     async def _attempt(self, stage: Stage, ref: object) -> Any:
@@ -118,9 +133,11 @@ class _Trial:
         raise _StageFailed
 
     async def _expand(self, title: str, stage: Stage, ref: object) -> object:
-        """The child to go on with. A page that gives nothing but ``follow`` leads to the next."""
-        seen = {follow_key(ref)}
+        """The child to go on with. Past a page that gives nothing, it follows refs depth first."""
+        seen, indent = {follow_key(ref)}, self._indent
+        ahead: list[object] = []
         while True:
+            self._indent = indent
             self._enter(f"{title}: {ref}")
             found = await self._attempt(stage, ref)
             if found.record is not None or not found.records:
@@ -130,13 +147,17 @@ class _Trial:
                 self._say(f"{len(found.records)} in records")
                 for record in found.records[:2]:
                     self._say_record(record)
-            ahead = [link for link in found.follow if follow_key(link) not in seen]
-            if found.child_refs or found.records or not ahead or len(seen) >= _MOST_EMPTY_PAGES:
-                return (
-                    _NOTHING
-                    if found.records and not found.child_refs
-                    else self._choose(found.child_refs)
+            ahead = [link for link in (*found.follow, *ahead) if follow_key(link) not in seen]
+            if found.records and not found.child_refs:
+                return _NOTHING
+            if found.child_refs or not ahead:
+                return self._choose(found.child_refs)
+            if len(seen) >= _MOST_EMPTY_PAGES:
+                self._say(
+                    f"no refs or records in {len(seen)} pages: check this stage's selector, "
+                    "or start nearer to them with --ref"
                 )
+                raise _StageFailed
             seen.add(follow_key(ref := ahead[0]))
 
     def _choose(self, refs: Sequence[object]) -> object:
