@@ -48,10 +48,11 @@ def test_records_arrive_while_the_pages_are_still_being_fetched(datasette, pages
     assert fetched[0] <= 3 and len(pages()) == PAGES
 
 
-@pytest.mark.parametrize("plugin", [Rows, Leaves])
-def test_a_leaf_limit_stops_the_paging(datasette, pages, plugin):
-    result = crawl(plugin(datasette.url), leaf_limit=30)
-    assert sorted(result.records, key=lambda row: row["id"]) == BOOKS[:30]
+@pytest.mark.parametrize(("plugin", "limit", "rows"), [(Rows, 2, 40), (Leaves, 30, 30)])
+def test_a_leaf_limit_stops_the_paging(datasette, pages, plugin, limit, rows):
+    """A page that holds its own records counts as one leaf."""
+    result = crawl(plugin(datasette.url), leaf_limit=limit)
+    assert sorted(result.records, key=lambda row: row["id"]) == BOOKS[:rows]
     assert result.reason == "finished" and len(pages()) == 2
 
 
