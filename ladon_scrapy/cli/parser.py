@@ -147,5 +147,5 @@ def _run_options(parser: argparse.ArgumentParser) -> None:
         metavar="FIELD[:PERCENT]",
         help="a field that must be filled in",
     )
-    add("--workers", metavar="N", help="consume leaves in N local processes")
-    add("--cluster", metavar="ADDRESS", help="consume leaves on this Dask scheduler's workers")
+    add("--workers", metavar="N", help="make the calls in N local processes")
+    add("--cluster", metavar="ADDRESS", help="make the calls on this Dask scheduler's workers")

@@ -26,7 +26,7 @@ _EXCLUSIVE = {
     ("plan_out", "update"): "the dry pass keeps no job",
     ("plan_out", "require"): "the dry pass makes no records",
     ("plan", "max_depth"): "a plan has its leaves already",
-    ("workers", "cluster"): "workers starts a cluster of its own",
+    ("workers", "cluster"): "workers starts local processes in place of a cluster",
 }
 
 
