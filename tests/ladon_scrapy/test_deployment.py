@@ -116,7 +116,6 @@ def test_a_new_project_passes_its_test_and_deploys_with_its_adapter_in_the_egg(s
         project="my_shop",
         spider="ladon",
         jobid="j",
-        plugin="my_shop.plugin:Plugin",
         plugin_args=arguments,
     )
     assert scrapyd.wait("my_shop", "j")["outcome"] == "finished"
