@@ -21,6 +21,7 @@ from twisted.internet.defer import Deferred
 from ladon.networking.urls import host_of, without_port
 from ladon_scrapy.compat import internals, slots
 from ladon_scrapy.compat.chain import Chain
+from ladon_scrapy.compat.core_stats import take_over_count
 from ladon_scrapy.downloader.controller import HostController
 from ladon_scrapy.downloader.health import HostHealth
 from ladon_scrapy.downloader.pacing import Pacer, SharedPacer, Slot
@@ -58,6 +59,7 @@ class PacedDownloader(Downloader):
         self.pacer = Pacer(self.total_concurrency)
         self._crawl_delays = policy_of(crawler).crawl_delays
         self._fetches: dict[Deferred[Response | Request], asyncio.Task[None]] = {}
+        self._count_response = take_over_count(crawler, "response_received")
         self._sweep_at = _FEW_HOSTS
         self._stopped = False
         self.cut_others_short = False
@@ -170,8 +172,10 @@ class PacedDownloader(Downloader):
             return
         if isinstance(outcome, Exception):
             done.errback(outcome)
-        else:
-            done.callback(outcome)
+            return
+        if isinstance(outcome, Response):
+            self._count_response()
+        done.callback(outcome)
 
     async def _transfer(self, request: Request) -> Response:
         meta, host = request.meta, host_of(request.url)

@@ -159,7 +159,8 @@ class _Inflater:
         piece: bytes = self._zlib.decompress(self._zlib.unconsumed_tail + data, most)
         self.eof, self.unused_data = self._zlib.eof, self._zlib.unused_data
         self._size += len(piece)
-        self._checksum = self._add_to_checksum(piece, self._checksum)
+        if not self.eof:  # or zlib has checked its own
+            self._checksum = self._add_to_checksum(piece, self._checksum)
         return piece
 
     def lacks_only_trailer(self) -> bool:

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from time import monotonic
 from typing import Any, cast
 
 from scrapy.exceptions import CloseSpider, DropItem
@@ -10,8 +12,11 @@ from scrapy.http import Response
 from scrapy.pipelines import ItemPipelineManager
 
 from ladon.engine.listener import Undelivered
+from ladon_scrapy.compat.core_stats import take_over_count
 from ladon_scrapy.downloader.paced import paced
 from ladon_scrapy.feeds.plain import check_exportable, is_item
+
+_LONGEST_TURN_SECONDS = 0.02
 
 
 @dataclass(slots=True)
@@ -46,14 +51,23 @@ class Processor(ItemPipelineManager):
     """
 
     _announcing: Delivery | None = None
+    _yield_at = 0.0
 
-    @property
+    @cached_property
     def _run(self) -> Any:
         return cast(Any, self.crawler).spider.run
+
+    @cached_property
+    def _count_item(self) -> Callable[[], None]:
+        assert self.crawler is not None
+        return take_over_count(self.crawler, "item_scraped")
 
     async def deliver(self, batch: Sequence[Delivery], response: Response | None) -> list[object]:
         """The items that were exported. If one fails in a pipeline, none is."""
         assert self.crawler is not None
+        if (now := monotonic()) > self._yield_at:  # stages that make no request never wait
+            self._yield_at = now + _LONGEST_TURN_SECONDS
+            await asyncio.sleep(0)
         if len(batch) > 1 and self.middlewares:
             width = self.crawler.engine.scraper.concurrent_items
             for start in range(0, len(batch), width):
@@ -117,6 +131,7 @@ class Processor(ItemPipelineManager):
             self._run.credit(owner, *await self._export([delivery]))
         if delivery.error is not None:
             raise delivery.error
+        self._count_item()
         return delivery.result
 
     async def open_spider_async(self) -> None:
