@@ -65,9 +65,6 @@ class Processor(ItemPipelineManager):
     async def deliver(self, batch: Sequence[Delivery], response: Response | None) -> list[object]:
         """The items that were exported. If one fails in a pipeline, none is."""
         assert self.crawler is not None
-        if (now := monotonic()) > self._yield_at:  # stages that make no request never wait
-            self._yield_at = now + _LONGEST_TURN_SECONDS
-            await asyncio.sleep(0)
         if len(batch) > 1 and self.middlewares:
             width = self.crawler.engine.scraper.concurrent_items
             for start in range(0, len(batch), width):
@@ -79,6 +76,9 @@ class Processor(ItemPipelineManager):
         for delivery in batch:
             self._announcing = delivery  # read at once, since nothing is awaited in between
             await self.crawler.engine.scraper.start_itemproc_async(delivery.item, response=response)
+        if (now := monotonic()) > self._yield_at:  # stages that make no request never wait
+            self._yield_at = now + _LONGEST_TURN_SECONDS
+            await asyncio.sleep(0)
         if failed is not None:
             raise Undelivered(failed.stage, cast(Exception, failed.error))
         return exported
