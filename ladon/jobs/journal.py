@@ -201,8 +201,9 @@ class Journal(CheckpointStore):
             self._has_pages = True
             queries.note(db, {"has pages": True})
         query = f"UPDATE nodes SET seen = ?, gone = 0 WHERE {_PAGE} RETURNING id"
-        for (row,) in db.execute(query, (self._generation, node)).fetchall():
-            return int(row)
+        if node < self._first_new:
+            for (row,) in db.execute(query, (self._generation, node)).fetchall():
+                return int(row)
         db.execute(
             "INSERT INTO nodes (id, parent, position, leaf, ref, born, seen) "
             f"SELECT ?1, id, {Place.PAGE:d}, 1, ref, ?2, ?2 FROM nodes WHERE id = ?3",
