@@ -4,6 +4,7 @@ import asyncio
 import logging
 import pprint
 import re
+import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
@@ -67,6 +68,8 @@ class _Trial:
 
     async def run(self, settings: Settings) -> None:
         defaults.apply_defaults(settings, defaults.SPIDER)
+        if others := [str(a) for a in settings.getdict("ADDONS") if "ladon_scrapy" not in str(a)]:
+            print(f"`ladon try` runs without add-ons: {', '.join(others)}", file=sys.stderr)
         arguments = json_object(self._options.plugin_args or {}, "--plugin-args")
 
         def attach(engine: Engine) -> Any:

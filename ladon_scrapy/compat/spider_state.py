@@ -30,3 +30,4 @@ class JobSpiderState(SpiderState):
         # A run that was refused leaves the folder as it is.
         if spider.run.job is not None and (spider.state or Path(self.statefn).exists()):
             await self._spider_closed(spider)
+            Path(self.statefn).chmod(0o600)  # it may hold a session

@@ -19,6 +19,7 @@ from ladon_scrapy.compat.spider_middlewares import drop_stock_spider_middlewares
 from ladon_scrapy.downloader import defaults
 from ladon_scrapy.downloader.bridge import Bridge, BridgeSpider
 from ladon_scrapy.downloader.client_settings import apply_library_config
+from ladon_scrapy.downloader.components import STOCK_FEEDS, EngineAddon, replace_component
 
 _LOOP_END_GRACE = 1.0
 
@@ -46,7 +47,8 @@ def _as_guest(settings: Settings) -> Settings:
     # One adds a root log handler, and the other would blame us for the host's own work.
     for extension in ("logcount.LogCount", "event_loop_lag.EventLoopLagMonitor"):
         settings["EXTENSIONS_BASE"].pop(f"scrapy.extensions.{extension}", None)
-    defaults.replace_component(settings, "EXTENSIONS", defaults.STOCK_FEEDS, None)
+    replace_component(settings, "EXTENSIONS", STOCK_FEEDS, None)
+    EngineAddon.install(settings)
     defaults.keep_handlers(settings)
     drop_stock_spider_middlewares(settings)
     settings.set("JOBDIR", None, defaults.FORCED)

@@ -24,8 +24,9 @@ from ladon_scrapy.compat.chain import Chain
 from ladon_scrapy.compat.core_stats import take_over_count
 from ladon_scrapy.downloader.controller import HostController
 from ladon_scrapy.downloader.health import HostHealth
+from ladon_scrapy.downloader.origin import bind, confine
 from ladon_scrapy.downloader.pacing import Pacer, SharedPacer, Slot
-from ladon_scrapy.downloader.pending import CALL, WIRE_URL, policy_of
+from ladon_scrapy.downloader.pending import CALL, FOREIGN, WIRE_URL, policy_of
 from ladon_scrapy.downloader.probes import PROBE, ROBOTS_REQUEST, ProbeAnswered
 from ladon_scrapy.http11.exchange import SEND_NOTIFIER
 from ladon_scrapy.http11.handler import HttpHandler
@@ -153,6 +154,8 @@ class PacedDownloader(Downloader):
                 raise asyncio.CancelledError
             if pending is not None:
                 pending.task = self._fetches[done]
+                if request.url != pending.url or FOREIGN in request.meta:
+                    confine(request, pending)
             outcome = await self._chain.run(self._transfer, request)
         except asyncio.CancelledError:
             outcome = DownloadCancelledError("the call was cancelled")
@@ -197,6 +200,9 @@ class PacedDownloader(Downloader):
                 meta[SEND_NOTIFIER] = SendNotifier(lambda: self._sent(slot, request))
             if (pending := meta.get(CALL)) is not None:
                 pending.attempts = pending.retries + 1
+                if request.url != pending.url and FOREIGN not in meta:  # changed in place, perhaps
+                    confine(request, pending)
+                bind(request, pending)
             sent = monotonic()
             response = await (self._download_secretly if WIRE_URL in meta else self._send)(request)
             controller.observe(slot, health, request, response, sent)

@@ -16,8 +16,6 @@ FOREIGN = "ladon_foreign"
 """True once a request has left the origin that the adapter named: no secret goes with it."""
 WIRE_URL = "ladon_wire_url"
 """The URL with its secret parameters. Only the download handler gets it, so no log does."""
-OWN_COOKIE = "ladon_cookie"
-"""The ``Cookie`` header that the user set, apart from the jar's."""
 
 
 class PendingCall:
@@ -25,12 +23,14 @@ class PendingCall:
 
     __slots__ = (
         "attempts",
+        "bound",
         "call",
         "credentials",
         "downloaded",
         "future",
         "retries",
         "task",
+        "url",
         "was_filtered",
         "watchers",
     )
@@ -44,7 +44,11 @@ class PendingCall:
         """Whether its request went into the spider middlewares and did not come out."""
         self.downloaded: Any = None
         """The response, once the downloader has given it to the engine."""
+        self.url = ""
+        """The URL that the adapter named, and then the user and password that were in it."""
         self.credentials: tuple[str, str] | None = None
+        self.bound: list[tuple[str, dict[bytes, list[bytes]]]] = []
+        """URLs, each with the headers that belong to its origin. See ``origin.py``."""
         self.task: asyncio.Task[Any] | None = None
         """The download under way."""
         self.watchers: list[Callable[[Result[Any] | None], None]] = []

@@ -29,6 +29,8 @@ def open_recording(folder: Path, *, writing: bool) -> sqlite3.Connection:
     db = None
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        if writing:
+            path.touch(0o600)  # pages behind a login are secrets too
         db = sqlite3.connect(path, timeout=30)
         if writing and not path.stat().st_size:
             db.executescript(_SCHEMA)

@@ -12,6 +12,7 @@ from scrapy.settings import BaseSettings
 from ladon.networking.calls import Call
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.urls import form_encoded, with_query
+from ladon_scrapy.downloader.origin import bind
 from ladon_scrapy.downloader.pending import CALL, PendingCall
 from ladon_scrapy.downloader.urls import wire_form
 from ladon_scrapy.http11.exchange import CONNECT_TIMEOUT, READ_TIMEOUT
@@ -50,11 +51,13 @@ class RequestBuilder:
             meta |= {"download_timeout": call.timeout, CONNECT_TIMEOUT: None, READ_TIMEOUT: None}
         if not call.allow_redirects:
             meta["dont_redirect"] = True
+        if not call.may_retry:
+            meta["dont_retry"] = True  # for a project's own retry middleware
         if path is not None:
             meta |= {"body_file": str(path), "download_maxsize": self._download_cap}
         if call.meta:
             meta.update(call.meta)
-        return Request(
+        request = Request(
             url,
             self._callback,
             call.method,
@@ -64,6 +67,10 @@ class RequestBuilder:
             dont_filter=True,
             errback=self._errback,
         )
+        pending.url = request.url
+        if call.headers:
+            bind(request, pending)
+        return request
 
 
 def body_of(call: Call) -> tuple[bytes, bytes | None]:

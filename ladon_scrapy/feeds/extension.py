@@ -9,12 +9,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlparse
 
 from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 from scrapy.extensions.feedexport import FeedSlot
-from scrapy.settings import BaseSettings
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
+from scrapy.utils.misc import load_object
 
 from ladon.base.errors import FeedError, UsageError
 from ladon.base.extras import require_extra
@@ -221,11 +223,22 @@ def _read_names(settings: BaseSettings) -> None:
         named_feed(str(uri.absolute() if isinstance(uri, Path) else uri), options)
         for uri, options in settings.getdict("FEEDS").items()
     )
+    if (settings.getpriority("FEED_MODE") or 0) <= SETTINGS_PRIORITIES["addon"]:
+        feeds = {uri: _with_mode(uri, options, settings) for uri, options in feeds.items()}
     settings.set("FEEDS", feeds, settings.getpriority("FEEDS") or 0)
     for options in feeds.values():
         if "database" in options:  # only now, since Scrapy imports all that is registered
             settings["FEED_STORAGES_BASE"][options["format"]] = TABLE_STORAGE
             settings["FEED_EXPORTERS_BASE"][options["format"]] = TABLE_EXPORTER
+
+
+def _with_mode(uri: str, options: dict[str, Any], settings: BaseSettings) -> dict[str, Any]:
+    """A storage that cannot append, such as S3, overwrites, as it does under any spider."""
+    storage = settings.getwithbase("FEED_STORAGES").get(urlparse(uri).scheme)
+    modes = storage and getattr(load_object(storage), "supported_modes", None)
+    if not modes or settings["FEED_MODE"] in modes or "overwrite" in options:
+        return options
+    return {"mode": "overwrite", **options}
 
 
 def _never_awaits(slot: FeedSlot) -> bool:

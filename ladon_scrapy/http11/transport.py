@@ -54,6 +54,8 @@ class HttpTransport:
             connection.set_timeouts(exchange.started + total if total else inf, read or inf)
             await done
         finally:
+            if b"close" in (internals.header(request.headers, b"connection") or ()):
+                connection.idle_seconds = 0  # the server need not say that it will close it
             self._pool.release(key, connection)
 
     async def _connect(self, route: Route, exchange: Exchange) -> Connection:

@@ -14,15 +14,12 @@ from w3lib.http import basic_auth_header
 
 from ladon.networking.urls import with_query
 from ladon_scrapy.compat import internals
+from ladon_scrapy.downloader.origin import PUBLIC_HEADERS, bind
 from ladon_scrapy.downloader.pending import CALL, FOREIGN, WIRE_URL, policy_of
 
 if TYPE_CHECKING:
     from requests import PreparedRequest
 
-PUBLIC_HEADERS = frozenset(
-    {b"accept", b"accept-encoding", b"accept-language", b"content-type", b"range", b"user-agent"}
-)
-"""The only headers of the user's that go to another origin."""
 _SIGNED = "ladon_signed_headers"
 _ANSWER = "ladon_answers_challenge"
 
@@ -30,9 +27,11 @@ _ANSWER = "ladon_answers_challenge"
 class IdentityMiddleware:
     """In the place of ``DefaultHeadersMiddleware``, which would put a key back after a redirect."""
 
+    reads_setting = True
+
     def __init__(self, crawler: Crawler) -> None:
         config = policy_of(crawler).config
-        project = crawler.settings.getdict("DEFAULT_REQUEST_HEADERS")
+        project = crawler.settings.getdict("DEFAULT_REQUEST_HEADERS") if self.reads_setting else {}
         headers = Headers({name: value for name, value in project.items() if value is not None})
         self._project = internals.raw_headers(headers)
         headers.update(config.default_headers)
@@ -53,17 +52,27 @@ class IdentityMiddleware:
         if headers:
             defaults = {name: values for name, values in defaults.items() if name not in headers}
         internals.put_raw_headers(headers, {name: values[:] for name, values in defaults.items()})
-        if pending is None:
+        if WIRE_URL in meta and _ANSWER not in meta:  # an earlier request's
+            del meta[WIRE_URL]
+        if pending is None or FOREIGN in meta:
             return
-        if pair := pending.credentials or (None if FOREIGN in meta else self._pair):
-            headers.setdefault(b"Authorization", _basic(*pair))
-        if self._params and FOREIGN not in meta and _ANSWER not in meta:
+        if pair := pending.credentials or self._pair:
+            headers.setdefault(b"Authorization", basic_auth(*pair))
+        if len(headers) > len(self._public):
+            bind(request, pending)
+        if self._params and _ANSWER not in meta:
             given = dict(parse_qsl(urlsplit(request.url).query, keep_blank_values=True))
             missing = {name: value for name, value in self._params.items() if name not in given}
             meta[WIRE_URL] = with_query(request.url, missing)
 
 
-def _basic(user: str, password: str) -> bytes:
+class ConfigIdentityMiddleware(IdentityMiddleware):
+    """For a project that has switched the stock one off: the client's config still holds."""
+
+    reads_setting = False
+
+
+def basic_auth(user: str, password: str) -> bytes:
     """Latin-1 where it can be, as requests sends it."""
     fits = all(ord(character) < 256 for character in user + password)
     return basic_auth_header(user, password, "latin-1" if fits else "utf-8")
@@ -117,6 +126,7 @@ class AuthObjectMiddleware:
         before = {name.lower(): value for name, value in request.headers.to_tuple_list()}
         added = {k: v for k, v in prepared.headers.items() if before.get(k.lower()) != v}
         request.headers.update(added)
+        bind(request, request.meta[CALL])
         request.meta[_SIGNED] = [*request.meta.get(_SIGNED, ()), *added]
         if prepared.url != request.url:
             request.meta[WIRE_URL] = prepared.url
@@ -161,3 +171,5 @@ class BasicAuthMiddleware(HttpAuthMiddleware):
         by_settings = self.configured and not (self.everywhere and FOREIGN in meta)
         if by_settings or "http_user" in meta or "http_pass" in meta:
             super().process_request(request)
+            if pending := meta.get(CALL):
+                bind(request, pending)

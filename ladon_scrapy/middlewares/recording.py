@@ -1,6 +1,7 @@
 """Recordings: Scrapy's HTTP cache, keeping every response so that a crawl can run offline."""
 
 import hashlib
+import sqlite3
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from scrapy.http import Headers, Response
 from scrapy.http.response.body_file import BodyFileResponse
 from scrapy.settings import Settings
 
+from ladon.base.errors import FatalCallError
 from ladon_scrapy.downloader.recording_file import open_recording
 from ladon_scrapy.http11.errors import Refused
 from ladon_scrapy.http11.exchange import response_class
@@ -67,7 +69,11 @@ class RecordingMiddleware(HttpCacheMiddleware):
 
     def process_response(self, request: Request, response: Response) -> Response:  # type: ignore[override]
         if not self._replays:
-            self.storage.store_response(self.crawler.spider, request, response)
+            try:
+                self.storage.store_response(self.crawler.spider, request, response)
+            except (sqlite3.Error, OSError) as error:
+                message = f"cannot write the recording in {self._folder}: {error}"
+                raise FatalCallError(message) from None
             self.stats.inc_value("httpcache/store")
         return response
 

@@ -1,4 +1,4 @@
-"""Redirects that leave secrets behind, and that fail with a reason."""
+"""Redirects that log no secret, and that fail with a reason."""
 
 import re
 from typing import Any
@@ -8,14 +8,14 @@ from scrapy import Request
 from scrapy.downloadermiddlewares.redirect import RedirectMiddleware
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
+from scrapy.spidermiddlewares.referer import RefererMiddleware
 from w3lib.url import safe_url_string
 
 from ladon.networking.errors import HttpClientError
-from ladon.networking.urls import host_of
-from ladon_scrapy.downloader.pending import CALL, FOREIGN, OWN_COOKIE, WIRE_URL
+from ladon_scrapy.downloader.pending import CALL, FOREIGN, WIRE_URL
 from ladon_scrapy.downloader.urls import wire_form
 from ladon_scrapy.http11.errors import Refused
-from ladon_scrapy.middlewares.identity import PUBLIC_HEADERS
+from ladon_scrapy.middlewares.identity import basic_auth
 
 _QUERY = re.compile(r"\?([^#>\s]*)")
 
@@ -27,6 +27,16 @@ class SafeRedirectMiddleware(RedirectMiddleware):
         middleware = cls(crawler.settings)
         middleware.crawler = crawler
         return middleware
+
+    def handle_referer(self, request: Request, response: Response) -> None:
+        """A call's own ``Referer`` stays, until the request leaves the origin."""
+        pending = request.meta.get(CALL)
+        given = (pending and pending.call.headers) or {}
+        if FOREIGN not in request.meta and any(str(name).lower() == "referer" for name in given):
+            return
+        request.headers.pop(b"Referer", None)
+        if referer := self.crawler.get_spider_middleware(RefererMiddleware):
+            referer.get_processed_request(request, response)
 
     def process_response(self, request: Request, response: Response) -> Request | Response:  # type: ignore[override]
         if (
@@ -50,24 +60,9 @@ class SafeRedirectMiddleware(RedirectMiddleware):
             raise Refused(f"cannot follow the redirect from {request.url}: {error}") from None
         if not isinstance(moved, Request):
             return response
-        moved.meta.pop(WIRE_URL, None)
-        if not _same_origin(request.url, url):
-            for name in list(moved.headers):
-                if name.lower() not in PUBLIC_HEADERS and name.lower() != b"proxy-authorization":
-                    del moved.headers[name]
-            moved.meta.update({FOREIGN: True, OWN_COOKIE: None})
-        if (pending := moved.meta.get(CALL)) and (credentials or FOREIGN in moved.meta):
-            pending.credentials = credentials
+        if credentials:
+            moved.headers[b"Authorization"] = basic_auth(*credentials)
         return moved
-
-
-def _same_origin(source: str, target: str) -> bool:
-    """The step from http up to https on the default ports counts as staying."""
-    host = host_of(source)
-    if host != host_of(target):
-        return False
-    before, after = urlsplit(source), urlsplit(target)
-    return before.scheme == after.scheme or (after.scheme == "https" and after.port in (None, 443))
 
 
 def without_secrets(text: str, source: Request) -> str:

@@ -2,26 +2,25 @@
 
 from scrapy.settings import BaseSettings
 
-from ladon_scrapy.downloader.defaults import (
-    FORCED,
-    SPIDER,
-    STOCK_FEEDS,
-    apply_defaults,
-    insist,
-    replace_component,
-)
+from ladon_scrapy.downloader.components import STOCK_FEEDS, EngineAddon, insist, replace_component
+from ladon_scrapy.downloader.defaults import FORCED, SPIDER, apply_defaults
 from ladon_scrapy.feeds.formats import EXPORTERS
 from ladon_scrapy.spider.outputs import choose_spider_middlewares
 
 
+class SpiderAddon(EngineAddon):
+    def update_settings(self, settings: BaseSettings) -> None:
+        super().update_settings(settings)
+        choose_spider_middlewares(settings)
+        insist(settings, "ITEM_PROCESSOR", "ladon_scrapy.spider.delivery.Processor")
+        feeds = "ladon_scrapy.feeds.extension.DurableFeedExporter"
+        replace_component(settings, "EXTENSIONS", STOCK_FEEDS, feeds)
+
+
 def apply_spider_defaults(settings: BaseSettings) -> None:
     apply_defaults(settings, SPIDER)
-    choose_spider_middlewares(settings)
-    insist(settings, "ITEM_PROCESSOR", "ladon_scrapy.spider.delivery.Processor")
+    SpiderAddon.install(settings)
     settings["EXTENSIONS_BASE"]["ladon_scrapy.compat.spider_state.JobSpiderState"] = 0
-    replace_component(
-        settings, "EXTENSIONS", STOCK_FEEDS, "ladon_scrapy.feeds.extension.DurableFeedExporter"
-    )
     settings["FEED_EXPORTERS_BASE"].update(EXPORTERS)
     for scheme in ("", "file"):
         settings["FEED_STORAGES_BASE"][scheme] = "ladon_scrapy.feeds.local.LocalFeed"

@@ -17,6 +17,7 @@ from ladon.engine.executor import Ending, Rerun, StageCall
 from ladon.engine.listener import is_expected
 from ladon.networking.tracker import TRACKER
 from ladon_scrapy.compat.spider_middlewares import drop_stock_spider_middlewares
+from ladon_scrapy.downloader.defaults import FORCED
 from ladon_scrapy.downloader.pending import CALL, PendingCall
 from ladon_scrapy.feeds.plain import as_item
 from ladon_scrapy.spider.bodies import BodyStore, with_body
@@ -37,15 +38,16 @@ _STOCK_SWITCHES = (
 
 def choose_spider_middlewares(settings: BaseSettings) -> None:
     """With none of the project's own, and the stock ones idle, there is no chain to go through."""
-    if not settings.getpriority("URLLENGTH_LIMIT"):  # APIs take longer URLs than its default
-        settings.set("URLLENGTH_LIMIT", 0, "default")
     base = settings["SPIDER_MIDDLEWARES_BASE"]
     is_chosen = bool(settings.getdict("SPIDER_MIDDLEWARES")) or any(
         not str(path).startswith("scrapy.") for path in base
     )
     if is_chosen or any(
-        settings[name] not in (None, 0, "0", "False", []) for name in _STOCK_SWITCHES
+        settings.getpriority(name) and settings[name] not in (None, 0, "0", "False", [])
+        for name in _STOCK_SWITCHES
     ):
+        settings.set("URLLENGTH_LIMIT", 0, "default")  # APIs take longer URLs than its default
+        settings.set("HTTPERROR_ALLOW_ALL", True, FORCED)  # an adapter sees every status
         base[_BYPASS] = -(10**9)
     else:
         drop_stock_spider_middlewares(settings)

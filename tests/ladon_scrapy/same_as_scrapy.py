@@ -93,6 +93,25 @@ NO_A1 = r.on_items(lambda item, _: None if item["name"] in ("a1", "a3x") else it
 COPIES = r.on_items(lambda item, response: {**item, "url": response.url})
 POLICY = "scrapy.extensions.httpcache.RFC2616Policy"
 USER_AGENT = "scrapy.downloadermiddlewares.useragent.UserAgentMiddleware"
+DEFAULT_HEADERS = "scrapy.downloadermiddlewares.defaultheaders.DefaultHeadersMiddleware"
+REFRESH = reply(
+    '<meta http-equiv="refresh" content="0; url=/moved">', headers={"Content-Type": "text/html"}
+)
+
+
+class SwitchesOff:
+    def update_settings(self, settings):
+        settings["DOWNLOADER_MIDDLEWARES"][USER_AGENT] = None
+
+
+class Replaces:
+    """As scrapy-poet does: it looks for the stock one's place."""
+
+    def update_settings(self, settings):
+        place = settings["DOWNLOADER_MIDDLEWARES_BASE"][USER_AGENT]
+        own = r.with_hook("process_request", lambda _, request: request.headers.update({"A": "1"}))
+        settings["DOWNLOADER_MIDDLEWARES"].update({USER_AGENT: None, own: place})
+
 
 CASES = {
     # Settings of the stock spider middlewares
@@ -108,6 +127,7 @@ CASES = {
     "Referrer-Policy header": Case(
         REFERER, always("/a", reply(PAGES["/a"], headers={"Referrer-Policy": "no-referrer"}))
     ),
+    "Referer after a redirect": Case(REFERER, MOVED),
     "STICKY_META_KEYS": spider_side(r.MarksStart, settings={"STICKY_META_KEYS": ["mark"]}),
     # Spider middlewares: requests
     "edits start requests": spider_side(r.MarksStart),
@@ -170,6 +190,10 @@ CASES = {
     "USER_AGENT": Case({"USER_AGENT": "other"}),
     "DEFAULT_REQUEST_HEADERS": Case({"DEFAULT_REQUEST_HEADERS": {"X-Team": "data"}}),
     "a stock middleware switched off": Case({"DOWNLOADER_MIDDLEWARES": {USER_AGENT: None}}),
+    "an add-on switches one off": Case({"ADDONS": {SwitchesOff: 1}}),
+    "an add-on replaces one": Case({"ADDONS": {Replaces: 1}}),
+    "default headers switched off": Case({"DOWNLOADER_MIDDLEWARES": {DEFAULT_HEADERS: None}}),
+    "a meta refresh": Case({"METAREFRESH_ENABLED": True}, always("/a/1", REFRESH)),
     "cookies": Case(routes=COOKIE),
     "COOKIES_ENABLED": Case({"COOKIES_ENABLED": False, "USER_AGENT": "other"}, COOKIE),
     "compression": Case(routes=always("/a/1", gzipped(PAGES["/a/1"]))),

@@ -20,11 +20,11 @@ from ladon_scrapy.compat import components, internals
 def test_private_modules_are_imported_in_one_place():
     pattern = re.compile(r"^\s*from scrapy\S*\._|^\s*from scrapy\S* import .*\b_[a-z]", re.M)
     users = [
-        path.name
+        path.parent.name
         for path in (REPO / "ladon_scrapy").rglob("*.py")
         if pattern.search(path.read_text())
     ]
-    assert users == ["internals.py"]
+    assert set(users) == {"compat"}
 
 
 def test_the_methods_that_we_override_exist():

@@ -66,7 +66,6 @@ def test_a_get_that_a_middleware_sends_as_a_post_is_retried(site):
 
 
 @pytest.mark.parametrize("stock", [550, None], ids=["beside ours", "in place of ours"])
-@pytest.mark.xfail(reason="the request builder does not set dont_retry yet")
 def test_a_projects_own_retry_middleware_sends_a_post_once(site, stock):
     site.default = reply(status=503)
     settings = {"DOWNLOADER_MIDDLEWARES": {RetryMiddleware: stock, OwnRetries: 551}}
