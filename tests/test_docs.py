@@ -24,6 +24,7 @@ RESULTS = {
     "jobs.md": {"products.csv": 288, "products.parquet": 288, "shelves.csv": 32},
     "shapes.md": {"pans.csv": 18},
     "deployment.md": {"products.jsonl": 288},
+    "scrapy.md": {"products.jsonl": 288},
     "workers.md": {"products.jsonl": 288},
     "tutorial.md": {"shop/items.jsonl": 288, "shop/items.parquet": 288, "shop/changes.jsonl": 0},
     "recipes.md": {
