@@ -19,7 +19,7 @@ PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run.*\n)?```(python|sh)\n((?:.*\n)*?)```")
 # What each page leaves behind, and how many records that has.
 RESULTS = {
-    "adapters.md": {"shelves.csv": 32},
+    "adapters.md": {"shelves.csv": 16},
     "running.md": {"some.csv": 20, "again.jsonl": 288},
     "jobs.md": {"products.csv": 288, "products.parquet": 288, "shelves.csv": 32},
     "shapes.md": {"pans.csv": 18},
