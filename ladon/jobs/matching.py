@@ -1,6 +1,6 @@
 """Which of a node's children, listed anew, are the ones that the job already knows."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import orjson
@@ -12,10 +12,10 @@ def match(known: Sequence[tuple[int, str]], listed: Sequence[str]) -> list[int |
     Equal refs pair off in order. Failing that, a ref is the same as one with its URL if no other
     child, then or now, has that URL: ``raw`` often holds a count or a date that moves.
     """
-    by_text: dict[str, deque[int]] = defaultdict(deque)
-    for node, text in known:
+    by_text: dict[str, list[int]] = defaultdict(list)  # last first; a deque takes 600 bytes
+    for node, text in reversed(known):
         by_text[text].append(node)
-    matches = [by_text[text].popleft() if by_text.get(text) else None for text in listed]
+    matches = [by_text[text].pop() if by_text.get(text) else None for text in listed]
     unmatched = {node for nodes in by_text.values() for node in nodes}
     if not unmatched or None not in matches:
         return matches

@@ -1,7 +1,7 @@
 """Ends a pass: finds what is gone, and publishes an update's records as one new revision."""
 
 import sqlite3
-from collections import defaultdict, deque
+from collections import defaultdict
 
 from ladon import codec
 from ladon.engine.fields import FieldCounts
@@ -50,24 +50,24 @@ def sweep(db: sqlite3.Connection, current: Pass) -> None:
 def publish(db: sqlite3.Connection, revision: int) -> None:
     """Show readers the staged records."""
     query = "SELECT seq, node, item, coalesce(first, seq) FROM records WHERE died = ?"
-    dead: dict[str, deque[tuple[int, int, int]]] = defaultdict(deque)
-    for seq, node, item, first in db.execute(query, (revision,)):
+    dead: dict[str, list[tuple[int, int, int]]] = defaultdict(list)  # last first
+    for seq, node, item, first in db.execute(f"{query} ORDER BY seq DESC", (revision,)):
         dead[item].append((seq, node, first))
     fresh = []
     query = "SELECT seq, node, item FROM records WHERE born > 0 AND born = ?"
     for seq, node, item in db.execute(query, (revision,)).fetchall():
         if dead.get(item):  # it has only moved, as rows do from page to page
-            old = dead[item].popleft()[0]
+            old = dead[item].pop()[0]
             db.execute("UPDATE records SET died = NULL, node = ? WHERE seq = ?", (node, old))
             db.execute("DELETE FROM records WHERE seq = ?", (seq,))
         else:
             fresh.append((seq, node))
-    replaced: dict[int, deque[int]] = defaultdict(deque)
-    for _, node, first in sorted(row for rows in dead.values() for row in rows):
+    replaced: dict[int, list[int]] = defaultdict(list)
+    for _, node, first in sorted((row for rows in dead.values() for row in rows), reverse=True):
         replaced[node].append(first)
     if replaced:
         note(db, {"rewrites": (fact(db, "rewrites") or 0) + 1})
-    changed = [(replaced[node].popleft(), seq) for seq, node in fresh if replaced.get(node)]
+    changed = [(replaced[node].pop(), seq) for seq, node in fresh if replaced.get(node)]
     db.executemany("UPDATE records SET first = ? WHERE seq = ?", changed)
     note(db, {"revision": revision})
 
