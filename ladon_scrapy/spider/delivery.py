@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from time import monotonic
 from typing import Any, cast
 
 from scrapy.exceptions import CloseSpider, DropItem
@@ -15,8 +14,6 @@ from ladon.engine.listener import Undelivered
 from ladon_scrapy.compat.core_stats import take_over_count
 from ladon_scrapy.downloader.paced import paced
 from ladon_scrapy.feeds.plain import check_exportable, is_item
-
-_LONGEST_TURN_SECONDS = 0.02
 
 
 @dataclass(slots=True)
@@ -51,7 +48,6 @@ class Processor(ItemPipelineManager):
     """
 
     _announcing: Delivery | None = None
-    _yield_at = 0.0
 
     @cached_property
     def _run(self) -> Any:
@@ -76,9 +72,7 @@ class Processor(ItemPipelineManager):
         for delivery in batch:
             self._announcing = delivery  # read at once, since nothing is awaited in between
             await self.crawler.engine.scraper.start_itemproc_async(delivery.item, response=response)
-        if (now := monotonic()) > self._yield_at:  # stages that make no request never wait
-            self._yield_at = now + _LONGEST_TURN_SECONDS
-            await asyncio.sleep(0)
+        await asyncio.sleep(0)  # or stages that make no request would never let the loop run
         if failed is not None:
             raise Undelivered(failed.stage, cast(Exception, failed.error))
         return exported

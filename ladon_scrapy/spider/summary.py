@@ -109,7 +109,7 @@ class Summary:
                 f"records on the pages, which a dry pass does not save: {self.unsaved_records}"
             )
         if update := self.totals.update:
-            title = "the update would have" if self.outcome is Outcome.CHECK_FAILED else "update:"
+            title = "update, not applied:" if self.outcome is Outcome.CHECK_FAILED else "update:"
             text = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in update.items())
             lines.append(f"{title} {text}")
         elif self.totals.leaves:
@@ -126,7 +126,7 @@ class Summary:
                 "to go on past a root that fails, add -a keep_going=1 (ladon run: --keep-going)"
             ]
         if self.outcome is Outcome.CHECK_FAILED:
-            redo = ". Once the adapter is fixed, run it with --update all" * bool(self.job)
+            redo = ". If you change the sink, run it with --update all" * bool(self.job)
             return [f"no feed was replaced, and no record removed{redo}"]
         if self.outcome is not Outcome.PARTIAL and self.job:
             return [f"to resume, run the same command again; the job is in {self.job}"]

@@ -236,8 +236,7 @@ def test_feeds_that_are_added_deleted_or_shared_between_runs(site):
 def test_a_feed_is_rewritten_for_other_options_and_refused_if_it_has_shrunk():
     plugin = Listed("ab", lambda ref, client: {"a": ref, "b": 1})
     crawl(plugin, JOB)
-    records = crawl(plugin, JOB | {"FEED_EXPORT_FIELDS": "a"}).records
-    assert sorted(records, key=str) == [{"a": "a"}, {"a": "b"}]
+    assert crawl(plugin, JOB | {"FEED_EXPORT_FIELDS": "a"}).records == [{"a": "a"}, {"a": "b"}]
     Path("out.jsonl").write_text("{}\n")
     assert "has shrunk" in crawl(plugin, JOB | {"FEEDS": {"out.jsonl": {}}}).summary.message
 
