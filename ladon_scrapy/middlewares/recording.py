@@ -14,6 +14,7 @@ from scrapy.http.response.body_file import BodyFileResponse
 from scrapy.settings import Settings
 
 from ladon.base.errors import FatalCallError
+from ladon_scrapy.downloader.probes import ROBOTS_REQUEST
 from ladon_scrapy.downloader.recording_file import open_recording
 from ladon_scrapy.http11.errors import Refused
 from ladon_scrapy.http11.exchange import response_class
@@ -68,7 +69,8 @@ class RecordingMiddleware(HttpCacheMiddleware):
         return response
 
     def process_response(self, request: Request, response: Response) -> Response:  # type: ignore[override]
-        if not self._replays:
+        # A replay asks for no robots.txt, and a failure to store it would pass for the site's.
+        if not self._replays and ROBOTS_REQUEST not in request.meta:
             try:
                 self.storage.store_response(self.crawler.spider, request, response)
             except (sqlite3.Error, OSError) as error:

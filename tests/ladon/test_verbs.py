@@ -10,14 +10,15 @@ from ladon import FullSyncHttpClientProtocol, HttpClient, SyncHttpClientProtocol
 from ladon.testing import CannedClient, replay_client
 
 
-def test_each_method_sends_its_body(way, site):
+@pytest.mark.parametrize("config", [{}, {"backend": "curl-cffi", "impersonate": "chrome"}])
+def test_each_method_sends_its_body(way, site, config):
     def script(s):
         s.put(site / "a", json=[1])
         s.patch(site / "a", data={"k": "v"})
         s.delete(site / "a")
         return s.request("propfind", site / "a", data=b"<x/>").value
 
-    assert way(script) == b"/a"
+    assert way(script, **config) == b"/a"
     sent = [("PUT", b"[1]"), ("PATCH", b"k=v"), ("DELETE", b""), ("PROPFIND", b"<x/>")]
     assert [(hit.method, hit.body) for hit in site.hits] == sent
 

@@ -61,6 +61,17 @@ def test_the_resend_passes_over_the_other_kept_connections(site, backend):
     assert result.value == b"page" and site.paths[3:] == ["/a", "/a", "/b"]
 
 
+def test_a_connection_that_the_call_asked_to_close_is_not_used_again(site):
+    def keeps_it_open(call):
+        reply()(call)
+        call.close_connection = False
+
+    site.default = keeps_it_open
+    with HttpClient() as client:
+        assert all(client.post(site / n, headers={"Connection": "close"}).ok for n in "ab")
+    assert len(site.connections) == 2
+
+
 def test_what_is_not_sent_again(site):
     site.routes |= {"/new": hang_up, "/post": hang_up, "/begun": cut}
     with HttpClient() as client:
