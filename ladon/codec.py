@@ -226,9 +226,14 @@ def _find_class(path: str) -> Any:
         found = getattr(found, "__dict__", {}).get(part)  # getattr could run a lazy import
     if not isinstance(found, type):
         raise CodecError(f"{module} has no class {name}")
-    if hasattr(found, "__del__"):
+    if _has_finalizer(found):
         raise CodecError(f"{path} is no class of refs or records")
     return found
+
+
+@lru_cache(maxsize=1024)
+def _has_finalizer(cls: Any) -> bool:
+    return hasattr(cls, "__del__")
 
 
 _NESTED = (dict, list)
@@ -317,11 +322,11 @@ def _instance(path: str, fields: dict[str, Any]) -> object:
         extra = {name: fields.pop(name) for name in list(fields) if name not in names}
     if tuple(fields) != names:
         fields = defaults_of(cls, set(names) - set(fields)) | fields
-    if len(fields) != len(names) or not all(map(fields.__contains__, names)):
-        raise CodecError(
-            f"{path} has changed its fields: it was stored with ({', '.join(fields)}) "
-            f"and now has ({', '.join(names)})"
-        )
+        if fields.keys() != set(names):
+            raise CodecError(
+                f"{path} has changed its fields: it was stored with ({', '.join(fields)}) "
+                f"and now has ({', '.join(names)})"
+            )
     if issubclass(cls, tuple):
         return tuple.__new__(cls, [fields[name] for name in names])
     instance = object.__new__(cls)
@@ -334,6 +339,7 @@ def _instance(path: str, fields: dict[str, Any]) -> object:
         }
     elif field_names(cls) is None:
         fields = {"_values": fields}
+    assign = object.__setattr__
     for name, member in fields.items():
-        object.__setattr__(instance, name, member)
+        assign(instance, name, member)
     return instance

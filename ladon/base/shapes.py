@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 
-def is_pydantic(cls: type) -> bool:
+@lru_cache(maxsize=1024)  # a class is slow to say that it lacks an attribute
+def is_pydantic(cls: Any) -> bool:
     return hasattr(cls, "__pydantic_fields__")
 
 
@@ -24,13 +25,18 @@ def field_names(cls: Any) -> tuple[str, ...] | None:
     return None
 
 
+@lru_cache(maxsize=1024)
+def _omitted_when_none(cls: Any) -> tuple[str, ...]:
+    return tuple(getattr(cls, "__omitted_when_none__", ()))
+
+
 def fields_of(value: object) -> dict[str, Any] | None:
     """An instance's fields by name, or ``None`` if its class is of no such kind."""
     cls: type = type(value)
     if (names := field_names(cls)) is None:
         return None
     fields = {name: getattr(value, name) for name in names}
-    for name in getattr(cls, "__omitted_when_none__", ()):
+    for name in _omitted_when_none(cls):
         if fields[name] is None:
             del fields[name]
     if extra := getattr(value, "__pydantic_extra__", None):

@@ -114,6 +114,8 @@ class Frontier:
         return True
 
     def _begin_followed(self) -> bool:
+        if not self.following.waiting:
+            return False
         if len(self._followed) + self._listed >= self._limits.look_ahead and self._followed:
             return False
         if (top := self.following.next()) is None:
@@ -131,7 +133,9 @@ class Frontier:
 
     def _begin_roots(self, count: int) -> bool:
         before, limits = len(self._unplanned), self._limits
-        if self.fatal or before >= 4 * limits.calls or self._listed >= limits.look_ahead:
+        if self.fatal or before == self.roots_left:  # all have begun
+            return False
+        if before >= 4 * limits.calls or self._listed >= limits.look_ahead:
             return False
         for index, (ref, node) in islice(self._unbegun, count):
             self._unplanned.append(subtree := Subtree(Root(index)))

@@ -89,6 +89,8 @@ class Caller:
 
     async def listed(self, values: Any, complaint: str) -> list[object]:
         """A copy, since a stage may use its list again. A generator may call the client."""
+        if type(values) in (list, tuple):
+            return list(values)
         if isinstance(values, AsyncIterable):
             return [value async for value in values]
         if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):

@@ -84,8 +84,10 @@ class DecompressionMiddleware(HttpCompressionMiddleware):
         self._stats.inc_value("httpcompression/response_bytes", len(body))
         # Not replace(), which would keep a text encoding that was guessed from compressed bytes.
         parts = {name: getattr(response, name) for name in Response.attributes}
-        parts["body"] = body
-        return response_class(response.headers, response.url, body)(**parts)
+        parts["body"], parts["headers"] = body, None
+        plain = response_class(response.headers, response.url, body)(**parts)
+        plain.headers = response.headers  # a copy would check each name against all the others
+        return plain
 
 
 def _decode(body: bytes, codings: list[str], limit: int) -> bytes:

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
+from scrapy import signals
 from scrapy.exceptions import CloseSpider, DropItem
 from scrapy.http import Response
 from scrapy.pipelines import ItemPipelineManager
 
 from ladon.engine.listener import Undelivered
 from ladon_scrapy.compat.core_stats import take_over_count
+from ladon_scrapy.compat.internals import is_heard
+from ladon_scrapy.compat.logs import QuietFormatter
 from ladon_scrapy.downloader.paced import paced
 from ladon_scrapy.feeds.plain import check_exportable, is_item
 
@@ -58,6 +61,13 @@ class Processor(ItemPipelineManager):
         assert self.crawler is not None
         return take_over_count(self.crawler, "item_scraped")
 
+    def _is_unobserved(self) -> bool:
+        """Whether a scraped item would reach no signal handler and no log."""
+        assert self.crawler is not None
+        log = self.crawler.logformatter
+        is_quiet = type(log) is QuietFormatter and not log.debug
+        return is_quiet and not is_heard(self.crawler, signals.item_scraped)
+
     async def deliver(self, batch: Sequence[Delivery], response: Response | None) -> list[object]:
         """The items that were exported. If one fails in a pipeline, none is."""
         assert self.crawler is not None
@@ -70,6 +80,9 @@ class Processor(ItemPipelineManager):
                 await self._process(delivery)
         exported, failed = await self._export(batch)
         for delivery in batch:
+            if delivery.error is None and self._is_unobserved():
+                self._count_item()
+                continue
             self._announcing = delivery  # read at once, since nothing is awaited in between
             await self.crawler.engine.scraper.start_itemproc_async(delivery.item, response=response)
         await asyncio.sleep(0)  # or stages that make no request would never let the loop run

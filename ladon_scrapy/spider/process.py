@@ -2,6 +2,7 @@
 
 import gc
 import signal
+import sys
 import threading
 
 
@@ -9,6 +10,14 @@ def tune_collector() -> None:
     """For a process that is ours: stop walking the imported modules again and again."""
     gc.freeze()
     gc.set_threshold(20_000, 10, 20)
+
+
+def stop_listing_async_generators() -> None:
+    """For a loop that Twisted's reactor runs, and so never asks to close its async generators.
+
+    The loop would list each one for that purpose, and Scrapy makes a dozen for every response.
+    """
+    sys.set_asyncgen_hooks(firstiter=None)
 
 
 def treat_hangup_as_terminate() -> None:

@@ -37,7 +37,11 @@ from ladon_scrapy.spider.arguments import Arguments
 from ladon_scrapy.spider.delivery import Delivery, Processor
 from ladon_scrapy.spider.held import OpenLeaf
 from ladon_scrapy.spider.outputs import Outputs
-from ladon_scrapy.spider.process import treat_hangup_as_terminate, tune_collector
+from ladon_scrapy.spider.process import (
+    stop_listing_async_generators,
+    treat_hangup_as_terminate,
+    tune_collector,
+)
 from ladon_scrapy.spider.progress import Progress
 from ladon_scrapy.spider.records import RecordRouter
 from ladon_scrapy.spider.reporting import Reporter
@@ -152,6 +156,8 @@ class SpiderRun(RunLifecycle):
         self._reporter.write_files()  # they say "running", as a killed run's will go on doing
         if crawler.settings.getbool("LADON_TUNE_PROCESS"):
             tune_collector()
+            if crawler.settings.getbool("TWISTED_REACTOR_ENABLED"):
+                stop_listing_async_generators()
         self.is_open.set()
         await driver.run(traversal)
 
