@@ -39,6 +39,9 @@ class RequestFilteredError(HttpClientError):
 class RobotsBlockedError(HttpClientError):
     """robots.txt forbids the URL, or could not be read."""
 
+    is_disallowed = False
+    """Whether it was read, and a rule forbids the URL."""
+
 
 class RequestTimeoutError(HttpClientError):
     """The server took longer than the timeout allows."""

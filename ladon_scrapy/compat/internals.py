@@ -96,3 +96,13 @@ def tell(crawler: Crawler, signal: object, request: Request, **facts: Any) -> li
 def loaded_handler(downloader: Downloader, scheme: str) -> object:
     """The handler for a scheme, once a request has made Scrapy load it."""
     return downloader.handlers._handlers.get(scheme)
+
+
+def failed_handlers(downloader: Downloader) -> dict[str, str]:
+    """The download handlers that Scrapy has tried to build and could not, each with the reason."""
+    handlers = downloader.handlers
+    return {
+        str(handlers._paths[scheme]): why
+        for scheme, why in handlers._notconfigured.items()
+        if scheme in ("http", "https") and scheme in handlers._paths
+    }

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
 CALL = "ladon_call"
+LOWER_MAXSIZE = "ladon_lower_maxsize"
+"""A limit on the body that holds beside the user's own, where ``download_maxsize`` replaces it."""
 FOREIGN = "ladon_foreign"
 """True once a request has left the origin that the adapter named: no secret goes with it."""
 WIRE_URL = "ladon_wire_url"

@@ -13,7 +13,7 @@ from ladon.networking.calls import Call
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.urls import form_encoded, with_query
 from ladon_scrapy.downloader.origin import bind
-from ladon_scrapy.downloader.pending import CALL, PendingCall
+from ladon_scrapy.downloader.pending import CALL, LOWER_MAXSIZE, PendingCall
 from ladon_scrapy.downloader.urls import wire_form
 from ladon_scrapy.http11.exchange import CONNECT_TIMEOUT, READ_TIMEOUT
 from ladon_scrapy.http11.headers import as_bytes, checked_headers
@@ -26,6 +26,7 @@ class RequestBuilder:
         self._callback, self._errback = callback, errback
         self._download_cap = settings.getint("LADON_DOWNLOAD_MAXSIZE")
         self._meta = settings.getdict("LADON_REQUEST_META")
+        self._maxsize = self._meta.get("download_maxsize", settings.getint("DOWNLOAD_MAXSIZE"))
         self._verbatim = self._meta.get("verbatim_url")
         total = self._meta.get("download_timeout", settings.getfloat("DOWNLOAD_TIMEOUT"))
         self.timeout: Any = total
@@ -57,6 +58,8 @@ class RequestBuilder:
             meta |= {"body_file": str(path), "download_maxsize": self._download_cap}
         if call.meta:
             meta.update(call.meta)
+            if lower := meta.pop(LOWER_MAXSIZE, None):
+                meta["download_maxsize"] = min(lower, self._maxsize or lower)
         request = Request(
             url,
             self._callback,

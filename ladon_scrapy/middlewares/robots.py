@@ -87,7 +87,9 @@ class RobotsMiddleware(RobotsTxtMiddleware):
         if url != f"{origin}/robots.txt":
             if PROBE not in request.meta:
                 self.crawler.stats.inc_value("robotstxt/forbidden")
-            raise Refused(RobotsBlockedError(f"robots.txt disallows {url}"))
+            error = RobotsBlockedError(f"robots.txt disallows {url}")
+            error.is_disallowed = True
+            raise Refused(error)
 
     def _agent_of(self, request: Request) -> Any:
         own = internals.header(request.headers, b"user-agent")

@@ -12,6 +12,7 @@ from ladon.networking.protocols import SyncHttpClientProtocol
 from ladon.networking.types import Result
 from ladon.plugins.errors import ChildListUnavailableError
 from ladon.plugins.models import Expansion, Ref
+from ladon_scrapy.downloader.pending import LOWER_MAXSIZE
 from ladon_scrapy.parsing.links import web_url
 from ladon_scrapy.parsing.markup import may_be_html
 from ladon_scrapy.parsing.page import Page
@@ -22,7 +23,7 @@ logger = logging.getLogger(__name__)
 MAX_REDIRECTS = 20
 # A body that is larger than this is fetched only once a HEAD request has shown it to be HTML.
 MAX_UNCHECKED_BYTES = 8 * 1024**2
-_LIMITED = {"download_maxsize": MAX_UNCHECKED_BYTES}
+_LIMITED = {LOWER_MAXSIZE: MAX_UNCHECKED_BYTES}
 # Links like these get the HEAD request first. A suffix proves nothing: /wiki/File:a.png is a page.
 _LIKELY_FILE = re.compile(
     r"\.(?:7z|avi|bz2|csv|deb|dmg|docx?|epub|exe|gif|t?gz|iso|jpe?g|mkv|mov|mp[34]|msi|pdf|png"
@@ -154,9 +155,7 @@ def _location(result: Result[Any]) -> str:
 
 
 def _is_disallowed(result: Result[Any]) -> bool:
-    """A robots.txt that cannot be read gives the same class of error, and that is a failure."""
-    error = result.error
-    return isinstance(error, RobotsBlockedError) and str(error).startswith("robots.txt disallows")
+    return isinstance(result.error, RobotsBlockedError) and result.error.is_disallowed
 
 
 def _folder_of(url: str) -> str:

@@ -240,3 +240,11 @@ def test_try_follows_one_path_or_one_stage(site):
         "Traceback.*trees.py.*JSONDecodeError", failed.stdout, re.S
     )
     assert "--stage must be source, 1, 2 or sink" in trial("--stage", "3").stderr
+
+
+@pytest.mark.parametrize("command", [["try"], ["run", "--workers", "1"]])
+def test_a_handler_that_needs_a_reactor_is_refused_by_name(site, command):
+    handlers = '{"http": "scrapy.core.downloader.handlers.http11.HTTP11DownloadHandler"}'
+    result = run("ladon", *command, *tree_flags(site), "-s", f"DOWNLOAD_HANDLERS={handlers}")
+    assert result.returncode == 1 and not site.hits
+    assert "HTTP11DownloadHandler does not start" in result.stderr

@@ -134,6 +134,12 @@ def test_large_files_are_not_downloaded_and_large_pages_are(site, announced):
     assert "/a.iso" not in gets(site) and sum(sent) < 4 * MAX_UNCHECKED_BYTES
 
 
+def test_a_smaller_download_maxsize_holds(site):
+    site.routes |= {"/": page("long"), "/long": page(more=" " * 5000)}
+    result = crawl(SitePlugin(site.url), {"DOWNLOAD_MAXSIZE": 2000})
+    assert (result.reason, [row["url"] for row in result.records]) == ("partial", [site / ""])
+
+
 def test_an_unreadable_robots_txt_is_a_failure_not_an_empty_site(site):
     site.routes["/robots.txt"] = reply(status=500)
     client = HttpClient(HttpClientConfig(respect_robots_txt=True))
