@@ -14,7 +14,7 @@ from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
 from ladon.engine.executor import Ending, Rerun, StageCall
-from ladon.engine.listener import is_expected
+from ladon.engine.listener import Undelivered, is_expected
 from ladon.networking.tracker import TRACKER
 from ladon_scrapy.compat.spider_middlewares import drop_stock_spider_middlewares
 from ladon_scrapy.downloader.defaults import FORCED
@@ -133,7 +133,7 @@ class Outputs:
         elif error is not None and (bug is not None or call.ending is Ending.RETURNED):
             call.error = error
             if bug is None:
-                call.failed_in = "middleware"
+                call.failed_in, owner.error = "middleware", Undelivered("middleware", error)
                 call.ending = Ending.FAILED if call.role != "discover" else Ending.FATAL
         await self._crawl(call, requests)
         if call.role == "consume" and call.ending not in (Ending.RETURNED, Ending.SKIPPED):

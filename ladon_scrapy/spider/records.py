@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
+from scrapy.exceptions import DropItem
 from scrapy.http import Response
 
 from ladon.engine.executor import StageCall
@@ -96,6 +97,8 @@ class RecordRouter:
             for held in self.held:
                 if (traced := find(held, item)) is not None:
                     owner = held.remove(traced).owner
+                    if owner is not None and owner.error is not None:
+                        raise DropItem("another record of its leaf has failed")
                     if owner is None or owner.leaf is None:
                         return Delivery(item), owner
                     return self._delivery(item, traced.record, owner.leaf), owner

@@ -100,8 +100,8 @@ def chain(seed, kinds=KINDS):
     chosen = dice.choices(kinds, k=dice.randint(2, 5))
     chosen.sort(key=lambda kind: kind in ("batch", "window", "idle"))
     chosen += dice.choices(("copy", "sort", "sleep"), k=dice.randint(0, 1))
-    return [
-        type(kind, (Step,), {"kind": kind, "place": place, "salt": dice.random()})
+    return [  # Scrapy keeps only one class of each name
+        type(f"{kind}{place}", (Step,), {"kind": kind, "place": place, "salt": dice.random()})
         for place, kind in enumerate(chosen)
     ]
 
