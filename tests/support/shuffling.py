@@ -99,7 +99,9 @@ def chain(seed, kinds=KINDS):
     dice = random.Random(seed)
     chosen = dice.choices(kinds, k=dice.randint(2, 5))
     chosen.sort(key=lambda kind: kind in ("batch", "window", "idle"))
-    chosen += dice.choices(("copy", "sort", "sleep"), k=dice.randint(0, 1))
+    # A sort loses all that it has read to an exception, so other leaves would fail by chance.
+    last = ("copy", "sleep") if "raise" in chosen else ("copy", "sort", "sleep")
+    chosen += dice.choices(last, k=dice.randint(0, 1))
     return [  # Scrapy keeps only one class of each name
         type(f"{kind}{place}", (Step,), {"kind": kind, "place": place, "salt": dice.random()})
         for place, kind in enumerate(chosen)
