@@ -1,5 +1,6 @@
 """Processor time for one page of the manuals: Page's two ways to read it, and bare parsel."""
 
+import random
 import sys
 import time
 from pathlib import Path
@@ -26,9 +27,10 @@ WAYS = {
 def main(rounds=3):
     bodies = [page.read_bytes() for home in MANUALS.values() for page in Path(home).rglob("*.html")]
     seconds = dict.fromkeys(WAYS, 0.0)
+    dice = random.Random(0)
     for body in bodies * rounds:  # page by page, so that a slow spell hits all alike
         rows = []
-        for name, way in WAYS.items():
+        for name, way in dice.sample([*WAYS.items()], len(WAYS)):
             started = time.process_time()
             rows.append(way(body))
             seconds[name] += time.process_time() - started

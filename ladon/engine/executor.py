@@ -66,6 +66,7 @@ class StageCall(ResponseTracker):
     def __init__(self, stage: Stage, ref: object, response: Any = None) -> None:
         super().__init__()
         self.stage, self.role, self.ref = stage, stage.role, ref
+        self.read_ahead = stage.read_ahead
         self.response = response
         """Under the spider, its latest response, or else the one that its ref came from."""
 
@@ -173,6 +174,7 @@ class StageExecutor:
             call.error.__cause__, call.ending = error, _classify(call, call.error)
         finally:
             TRACKER.set(None)
+            call.read_already = None
         if self.abandoned:  # the stage has swallowed its cancellation
             raise CancelledError
 

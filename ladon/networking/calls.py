@@ -2,8 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 from ladon.networking.download import Download
@@ -30,6 +30,10 @@ class Call:
     json: Any = None
     files: Any = None
     idempotent: bool | None = None
+    read_ahead: Callable[[Result[Any]], Awaitable[None]] | None = field(
+        default=None, init=False, repr=False, compare=False
+    )
+    """Awaited with the result before the caller gets it."""
 
     @property
     def may_retry(self) -> bool:

@@ -4,8 +4,10 @@ Runners hand adapters their client untouched, so a client finds the current stag
 context variable. Tasks that a stage starts inherit it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ladon.networking.calls import Call
@@ -49,6 +51,17 @@ def result_meta(facts: dict[str, Any]) -> dict[str, Any]:
     return ErrorPageMeta(facts) if facts["status_code"] >= 400 else facts
 
 
+@dataclass(slots=True)
+class ReadAhead:
+    """Work that a stage's last call did on its response, and that its next is likely to repeat.
+
+    It is done on another core while that call still waits in the client, so it lets other calls
+    run at no new point.
+    """
+
+    work: Callable[["ResponseTracker", Result[Any]], Awaitable[None]] | None = None
+
+
 class ResponseTracker:
     """The state of one stage call that clients read and write.
 
@@ -67,6 +80,10 @@ class ResponseTracker:
     """What an earlier run stored for the call's one request."""
     relayed_validator: Validator | None = None
     """The new validator of a call that another process made."""
+    read_ahead: ReadAhead | None = None
+    """Its stage's, if that stage's calls overlap."""
+    read_already: Any = None
+    """What that work made of the call's first response."""
     _first: Call | None = None
     _first_meta: dict[str, Any] | None = None
     _is_conditional = False
@@ -80,10 +97,11 @@ class ResponseTracker:
         if self._first is not None:
             return call
         self._first = call
-        if self.validator is None or (conditional := self.validator.applied_to(call)) is None:
-            return call
-        self._is_conditional = True
-        return conditional
+        if self.validator is not None and (conditional := self.validator.applied_to(call)):
+            self._is_conditional, call = True, conditional
+        if self.read_ahead is not None and self.read_ahead.work is not None:
+            call.read_ahead = partial(self.read_ahead.work, self)
+        return call
 
     def new_validator(self) -> Validator | None:
         if len(self.calls) != 1 or self._first is None or self._first_meta is None:

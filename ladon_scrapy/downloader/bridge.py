@@ -105,6 +105,8 @@ class Bridge:
     async def fetch(self, call: Call) -> Result[Any]:
         if self._closed:
             raise asyncio.CancelledError
+        # Left on the call, it would lead from the response back to the stage call that holds it.
+        read_ahead, call.read_ahead = call.read_ahead, None
         pending = PendingCall(call, self._loop.create_future())
         started = time.monotonic()
         path = _temporary_file() if call.to_disk else None
@@ -118,7 +120,6 @@ class Bridge:
             else:
                 url, outcome = request.url, await self._exchange(request, pending)
             result = self._result(call, pending, url, outcome, path, started)
-            return result
         finally:
             self._pending.discard(pending)
             # The future holds the response, which leads back to the pending. Left so, each body
@@ -132,6 +133,9 @@ class Bridge:
                 path.unlink(missing_ok=True)
             for watcher in pending.watchers:
                 watcher(result)
+        if read_ahead is not None:
+            await read_ahead(result)
+        return result
 
     async def _exchange(self, request: Request, pending: PendingCall) -> Response | HttpClientError:
         router, url = self._spider.router, request.url

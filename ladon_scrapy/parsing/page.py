@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import frostwork
 
+from ladon.networking.tracker import TRACKER, ResponseTracker
 from ladon.networking.types import Result
 from ladon.plugins.errors import unavailable_error
 from ladon_scrapy.parsing import markup
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
 
 # libxml2 stops reading at an element that is nested deeper than this.
 MAX_DEPTH = 2048
+# For a smaller page, handing the GIL over costs as much as the scan.
+_WORTH_A_THREAD = 96 * 1024
 
 
 class Page:
@@ -44,6 +49,12 @@ class Page:
         self._body = body
         self._tree: Selector | None = None
         self._base_url: str | None = None
+        self._scanned: dict[Schema, dict[str, Any]] = {}
+        if (tracker := TRACKER.get()) is not None and tracker.read_already is not None:
+            source, page = tracker.read_already
+            if source is result:
+                vars(self).update(vars(page), _unavailable=self._unavailable)
+                tracker.read_already = None
 
     @cached_property
     def _decoded(self) -> tuple[str, bytes]:
@@ -142,17 +153,38 @@ class Page:
         return tree
 
     def _values(self, schema: Schema) -> dict[str, Any]:
-        kind, source = self._source
         # A tree that exists may have been edited.
-        can_scan = self._tree is None and kind == "html" and markup.parsers_agree(source)
-        if schema.one_pass is None or not can_scan:
-            return schema.from_tree(self.selector)
+        if self._tree is None and (values := self._scanned.pop(schema, None) or self._scan(schema)):
+            if (tracker := TRACKER.get()) is not None and tracker.read_ahead is not None:
+                tracker.read_ahead.work = partial(Page._scan_ahead, schema)
+            return values
+        return schema.from_tree(self.selector)
+
+    def _scan(self, schema: Schema) -> dict[str, Any] | None:
+        """The values from one pass, or ``None`` if they need the tree."""
+        kind, source = self._source
+        if schema.one_pass is None or kind != "html" or not markup.parsers_agree(source):
+            return None
         item, found = schema.one_pass.extract_with_navigation(
             source, self.url, "utf-8", meta_refresh=False
         )
         self._base_url = found.base_url
         values = item.to_dict()
         return {name: values[name] for name in schema.names}  # frostwork puts blocks last
+
+    @staticmethod
+    async def _scan_ahead(schema: Schema, tracker: ResponseTracker, result: Result[Any]) -> None:
+        """frostwork releases the GIL, so the loop goes on while a thread scans a large page."""
+
+        def scan() -> None:
+            with suppress(BaseException):  # even a panic: the stage meets it itself
+                if (page := Page(result)).is_html and (values := page._scan(schema)):
+                    page._scanned[schema] = values
+                    tracker.read_already = result, page
+
+        if type(result.value) is bytes and len(result.value) >= _WORTH_A_THREAD:
+            with suppress(RuntimeError):  # no thread starts once the main one has ended
+                await asyncio.get_running_loop().run_in_executor(None, scan)
 
     def _base(self) -> str:
         if self._base_url is None:
