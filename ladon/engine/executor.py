@@ -111,24 +111,27 @@ class StageExecutor:
         self._start_session = stages.start_session
         self._gate = SessionGate(driver)
 
-    async def run(self, call: StageCall) -> None:
+    def run(self, call: StageCall) -> Awaitable[None]:
         if self._start_session is None:
-            return await self._run_reviewed(call)
+            return self._run_reviewed(call)
+        return self._run_in_session(call, self._start_session)
+
+    async def _run_in_session(self, call: StageCall, start_session: Stage) -> None:
         response, expired = call.response, 0
         while True:
             is_redo = expired > 0
             async with self._gate.enter(expired) as must_log_in:
-                if must_log_in and not await self._log_in(call, self._start_session):
-                    return None
+                if must_log_in and not await self._log_in(call, start_session):
+                    return
                 expired = self._gate.session
                 await self._run_reviewed(call)
             error = getattr(call, "error", None)
             if not isinstance(error, errors.SessionExpiredError):
-                return None
+                return
             if must_log_in and is_redo:  # it ran alone, just after the login
                 call.error = errors.SessionExpiredError(f"start_session did not help: {error}")
                 self._gate.error = call.error
-                return None
+                return
             call.reset(response)
 
     async def _log_in(self, call: StageCall, start_session: Stage) -> bool:

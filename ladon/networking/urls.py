@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlencode
 
@@ -11,6 +12,12 @@ _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 def host_of(url: str) -> str:
     """The name, and the port unless it is the default. Pacing and breakers are kept under this."""
+    end = url.find("/", 8)
+    return _host_of(url[:end] if end > 0 and url.startswith(("http://", "https://")) else url)
+
+
+@lru_cache(maxsize=1024)
+def _host_of(url: str) -> str:
     match = _AUTHORITY.match(url)
     assert match is not None  # every part of the pattern is optional
     scheme, host = match.groups()

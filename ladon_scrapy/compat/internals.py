@@ -15,6 +15,7 @@ from scrapy.utils._ssl import _make_ssl_context
 __all__ = ["get_warnsize"]
 
 RawHeaders = dict[bytes, list[bytes]]
+_CONNECTIONS, _ANY, _ANY_SENDER = dispatcher.connections, dispatcher.Any, id(dispatcher.Any)
 
 
 class GuestCrawler(Crawler):
@@ -82,8 +83,8 @@ def header_bytes(headers: Headers) -> int:
 
 def is_heard(crawler: Crawler, signal: object) -> bool:
     """Whether a signal has a receiver. Sending one to nobody takes microseconds."""
-    own = dispatcher.connections.get(id(crawler), ())
-    return signal in own or dispatcher.Any in own or id(dispatcher.Any) in dispatcher.connections
+    own = _CONNECTIONS.get(id(crawler), ())
+    return signal in own or _ANY in own or _ANY_SENDER in _CONNECTIONS
 
 
 def tell(crawler: Crawler, signal: object, request: Request, **facts: Any) -> list[Any]:

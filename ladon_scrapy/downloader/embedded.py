@@ -5,7 +5,7 @@ import contextlib
 import contextvars
 import sys
 import threading
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Coroutine, Mapping
 from concurrent.futures import Future
 from typing import Any, cast
 
@@ -91,8 +91,11 @@ class Engine:
             self._live(policy=policy, **spider_attributes), context=contextvars.Context()
         )
 
-    async def fetch(self, call: Call) -> Result[Any]:
-        return await (self.bridge or await self.started()).fetch(call)
+    def fetch(self, call: Call) -> Coroutine[Any, Any, Result[Any]]:
+        return self.bridge.fetch(call) if self.bridge else self._start_and_fetch(call)
+
+    async def _start_and_fetch(self, call: Call) -> Result[Any]:
+        return await (await self.started()).fetch(call)
 
     async def started(self) -> Bridge:
         self.bridge = await asyncio.shield(self._ready)
