@@ -32,7 +32,7 @@ def crawl(adapter, url, *more):
     return ladon_run(url, "-O", OUT, *more, adapter=f"shape_adapters:{adapter}")
 
 
-def followed(counts=(20_000, 20_000, 20_000, 1_000_000)):
+def followed(counts=(20_000, 20_000, 1_000_000, 20_000, 20_000)):
     """/page/N is 2 KB of JSON with links to ten new pages, its parent and the first page."""
     for count in counts:
         with serving(leaves=count) as url:
