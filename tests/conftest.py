@@ -1,13 +1,32 @@
 import os
+import socket
 import ssl
+import sys
+import threading
 
 import pytest
 import trustme
 from sites import Site
 from ways import WAYS
 
+from ladon_scrapy.demo import shop
+
 # Otherwise Scrapy's own cookie middleware downloads the public suffix list.
 os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
+
+
+def pytest_sessionstart():
+    """Serve the demo shop from the one process that outlives every test.
+
+    Each demo shares the shop's port, and one that exits would reset other tests' connections.
+    Linux gives them all to a socket that is also bound to the device.
+    """
+    if sys.platform == "linux" and "PYTEST_XDIST_WORKER" not in os.environ:
+        server = shop._Server(("127.0.0.1", shop.PORT), shop._Handler, bind_and_activate=False)
+        server.socket.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+        server.server_bind()
+        server.server_activate()
+        threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
 @pytest.fixture(autouse=True)

@@ -25,7 +25,8 @@ _LOOP_END_GRACE = 1.0
 
 
 def client_settings(policy: Policy, chosen: Mapping[str, Any] | None) -> Settings:
-    settings = Settings(dict(chosen or {}))
+    # Only a component that comes with the settings could read the stats.
+    settings = Settings(dict(chosen or {"DOWNLOADER_STATS": False}))
     defaults.apply_defaults(settings, defaults.LIBRARY)
     apply_library_config(settings, policy.config)
     return _as_guest(settings)
