@@ -1,6 +1,8 @@
+import ctypes
 import os
 import socket
 import ssl
+import struct
 import sys
 import threading
 
@@ -13,19 +15,20 @@ from ladon_scrapy.demo import shop
 
 # Otherwise Scrapy's own cookie middleware downloads the public suffix list.
 os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
+SO_ATTACH_REUSEPORT_CBPF = 51
 
 
 def pytest_sessionstart():
     """Serve the demo shop from the one process that outlives every test.
 
     Each demo shares the shop's port, and one that exits would reset other tests' connections.
-    Linux gives them all to a socket that is also bound to the device.
+    A one-line BPF program has Linux give them all to the port's first socket.
     """
     if sys.platform == "linux" and "PYTEST_XDIST_WORKER" not in os.environ:
-        server = shop._Server(("127.0.0.1", shop.PORT), shop._Handler, bind_and_activate=False)
-        server.socket.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
-        server.server_bind()
-        server.server_activate()
+        server = shop._Server(("127.0.0.1", shop.PORT), shop._Handler)
+        return_0 = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0))
+        program = struct.pack("HP", 1, ctypes.addressof(return_0))
+        server.socket.setsockopt(socket.SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, program)
         threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
