@@ -1,5 +1,6 @@
 """Crawls on local workers give what one process gives."""
 
+import itertools
 import os
 import threading
 from collections import Counter
@@ -184,19 +185,18 @@ def test_what_ends_a_run_in_one_process_ends_it_on_workers(site, page, do, reaso
 @slow
 def test_the_leaves_of_a_host_that_is_down_stay_pending(site):
     paths = leaves(site, 40)
-    healthy = dict(site.routes)
+    healthy, arrivals = dict(site.routes), itertools.count(1)
 
-    def goes_down(call):
-        site.routes, site.default = {}, reply(status=502)
-        site.routes["/robots.txt"] = site.default
-        healthy["/n5"](call)
+    def goes_down_after_six(call):  # whichever six come first: workers keep no common order
+        if (arrival := next(arrivals)) == 6:
+            site.routes = dict.fromkeys([*healthy, "/robots.txt"], reply(status=502))
+        (healthy[call.hit.path] if arrival <= 6 else reply(status=502))(call)
 
-    site.routes["/n5"] = goes_down
+    site.routes |= dict.fromkeys(paths, goes_down_after_six)
     settings = {"JOBDIR": "job", "LADON_OUTAGE_PATIENCE": 1, "CONCURRENT_REQUESTS_PER_DOMAIN": 2}
     settings["LADON_CLIENT"] = {"backoff_base_seconds": 0.01}
     result = on(2, Web, site, settings)
-    _, saved, failed, _, pending = result.counts
-    assert (result.reason, failed, saved + pending) == ("partial", 0, 40) and pending > 20
+    assert (result.reason, result.counts) == ("partial", (40, 6, 0, 0, 34))
     site.routes = healthy
     assert on(0, Web, site, settings).paths == paths
 
