@@ -13,10 +13,10 @@ _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 def host_of(url: str) -> str:
     """The name, and the port unless it is the default. Pacing and breakers are kept under this."""
     end = url.find("/", 8)
-    return _host_of(url[:end] if end > 0 and url.startswith(("http://", "https://")) else url)
+    is_plain = end > 0 and url.startswith(("http://", "https://"))
+    return _host_of_origin(url[:end]) if is_plain else _host_of(url)
 
 
-@lru_cache(maxsize=1024)
 def _host_of(url: str) -> str:
     match = _AUTHORITY.match(url)
     assert match is not None  # every part of the pattern is optional
@@ -24,6 +24,9 @@ def _host_of(url: str) -> str:
     if ":" in host:
         host = host.removesuffix(_DEFAULT_PORTS.get(scheme, ""))
     return host.lower()
+
+
+_host_of_origin = lru_cache(maxsize=1024)(_host_of)
 
 
 def without_port(host: str) -> str:
