@@ -125,9 +125,16 @@ class Summary:
             return [
                 "to go on past a root that fails, add -a keep_going=1 (ladon run: --keep-going)"
             ]
+        if self.outcome is Outcome.CHECK_FAILED and self.job:
+            return [
+                "no feed was replaced, and no record removed. "
+                "If you change the sink, run it with --update all"
+            ]
         if self.outcome is Outcome.CHECK_FAILED:
-            redo = ". If you change the sink, run it with --update all" * bool(self.job)
-            return [f"no feed was replaced, and no record removed{redo}"]
+            return [
+                "no feed was replaced: this run's records were discarded. "
+                "To keep them, run with -s JOBDIR=DIR (ladon run: --job DIR)"
+            ]
         if self.outcome is not Outcome.PARTIAL and self.job:
             return [f"to resume, run the same command again; the job is in {self.job}"]
         if self.job:

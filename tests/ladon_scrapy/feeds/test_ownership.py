@@ -147,6 +147,7 @@ def test_a_run_that_fails_a_check_changes_no_feed(mode, job):
     feeds = {name: {"mode": mode} for name in (*NAMES, "new.jsonl", "new.csv", "new.sqlite")}
     result = crawl(Listed("a"), {"FEEDS": feeds} | job, min_records="2")
     assert result.reason == "check_failed"
+    assert ("records were discarded" in result.summary.lines()[-1]) == (not job)
     assert {name: Path(name).read_bytes() for name in os.listdir() if name != "job"} == before
 
 
