@@ -87,3 +87,9 @@ def test_a_given_ref_has_a_url_and_a_redirect_and_a_dropped_leaf_are_shown(site,
     shown = trial("--ref", site / "old").stdout
     assert f"GET {site.url}/old -> {site.url}/new -> 200" in shown
     assert f"GET {site.url}/empty -> 200" in shown and "would drop this leaf" in shown
+
+
+def test_it_names_the_add_ons_that_it_runs_without(site, trial):
+    site.routes["/0"] = page(["/leaf"])
+    result = trial("-s", 'ADDONS={"mine.Addon": 0}')
+    assert result.returncode == 0 and "without add-ons: mine.Addon" in result.stderr
