@@ -66,7 +66,7 @@ CREATE TABLE nodes (
     follow TEXT, keyed TEXT,     -- refs that become nodes only if their keys are new, a line each
     intact INTEGER DEFAULT 0,    -- of a leaf: the state that consuming this very ref led to
     versioned INTEGER DEFAULT 0,
-    validator TEXT
+    validator TEXT               -- of a branch: the date before which it left refs unlisted
 );
 CREATE INDEX nodes_in_order ON nodes (parent, position);
 CREATE UNIQUE INDEX nodes_by_key ON nodes (key) WHERE key IS NOT NULL;

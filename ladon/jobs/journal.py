@@ -107,13 +107,14 @@ class Journal(CheckpointStore):
             state = State.AGAIN if values.has_secrets or seen.gaps else State.DONE
             db.execute(
                 "UPDATE nodes SET state = ?, record = ?, children = ?, follow = ?, "
-                "keyed = ? WHERE id = ?",
+                "keyed = ?, validator = ? WHERE id = ?",
                 (
                     state,
                     record,
                     len(texts),
                     "\n".join(links) or None,
                     "\n".join(texts) if is_keyed else None,
+                    seen.listed_since and seen.listed_since.isoformat(),
                     node,
                 ),
             )

@@ -4,28 +4,41 @@ import sqlite3
 from collections import defaultdict
 
 from ladon import codec
+from ladon.base.dates import is_before, moment
 from ladon.engine.fields import FieldCounts
 from ladon.jobs.database import Place, State
 from ladon.jobs.passes import Pass
 from ladon.jobs.queries import changed_records, fact, note
+from ladon.jobs.values import ref_decoder
+from ladon.plugins.models import Ref
 
 _EXPANDED = f"state IN ({State.DONE:d}, {State.AGAIN:d})"
 _SOURCE_IS_WHOLE = f"NOT EXISTS (SELECT 1 FROM nodes WHERE parent = 0 AND position = {Place.GAP:d})"
-# checked: whether the node's parent was listed in this pass. sure: whether the node itself was.
+# checked: whether this pass listed the node. sure: whether it listed the node's children.
 _LIVE = f"""
 CREATE TEMP TABLE live (id INTEGER PRIMARY KEY, checked INTEGER);
-WITH RECURSIVE tree(id, leaf, checked, sure) AS (
-    SELECT 0, 0, 1, {_EXPANDED} AND {_SOURCE_IS_WHOLE} FROM nodes WHERE id = 0
+WITH RECURSIVE tree(id, leaf, checked, sure, since) AS (
+    SELECT 0, 0, 1, {_EXPANDED} AND {_SOURCE_IS_WHOLE}, validator FROM nodes WHERE id = 0
     UNION ALL
-    SELECT nodes.id, nodes.leaf, sure, {_EXPANDED} FROM tree JOIN nodes ON parent = tree.id
-    WHERE NOT tree.leaf AND (position >= 0 OR NOT sure OR (position < -1 AND seen = :generation))
+    SELECT nodes.id, nodes.leaf, sure AND position != -1, {_EXPANDED},
+        iif(nodes.leaf, NULL, validator)
+    FROM tree JOIN nodes ON parent = tree.id
+    WHERE NOT tree.leaf AND (
+        position >= 0 OR NOT sure OR (position < -1 AND seen = :generation)
+        OR (position = -1 AND since NOT NULL AND may_predate(ref, since))
+    )
 ) INSERT INTO live SELECT id, checked FROM tree
 """
 _LOST = "NOT IN (SELECT id FROM live)"
 
 
 def sweep(db: sqlite3.Connection, current: Pass) -> None:
-    """Mark the nodes that the pass did not reach as gone. Those under a failed branch are not."""
+    """Mark the nodes that the pass did not reach as gone.
+
+    Those under a failed branch are not, nor those that a listing may have left out for their date.
+    """
+    load = ref_decoder(db, typed=False).loads
+    db.create_function("may_predate", 2, lambda ref, since: _may_predate(load(ref), since))
     for statement in _LIVE.split(";"):
         db.execute(statement, {"generation": current.generation})
     db.execute(f"UPDATE nodes SET gone = ? WHERE NOT gone AND id {_LOST}", (current.generation,))
@@ -45,6 +58,11 @@ def sweep(db: sqlite3.Connection, current: Pass) -> None:
             "WHERE leaf AND state = 0 AND id IN (SELECT id FROM live WHERE NOT checked)"
         )
     db.execute("DROP TABLE live")
+
+
+def _may_predate(ref: object, since: str) -> bool:
+    version = ref.version if isinstance(ref, Ref) else None
+    return not isinstance(version, str) or is_before(version, moment(since)) is not False
 
 
 def publish(db: sqlite3.Connection, revision: int) -> None:

@@ -7,6 +7,7 @@ context variable. Tasks that a stage starts inherit it.
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -80,6 +81,8 @@ class ResponseTracker:
     """What an earlier run stored for the call's one request."""
     relayed_validator: Validator | None = None
     """The new validator of a call that another process made."""
+    listed_since: datetime | None = None
+    """The call left out refs whose version is an earlier date, so those may still exist."""
     read_ahead: ReadAhead | None = None
     """Its stage's, if that stage's calls overlap."""
     read_already: Any = None
@@ -172,3 +175,9 @@ def report_gap(ref: object, error: Exception) -> bool:
         return False
     tracker.gaps.append((ref, error))
     return True
+
+
+def report_listed_since(since: datetime) -> None:
+    """Tell an update that the stage is leaving older refs out, so that it keeps their records."""
+    if (tracker := TRACKER.get()) is not None:
+        tracker.listed_since = max(since, tracker.listed_since or since)

@@ -3,14 +3,15 @@
 import re
 from collections import deque
 from collections.abc import Awaitable, Callable
-from datetime import UTC, date, datetime, time
+from datetime import date
 from urllib.parse import urljoin, urlsplit
 
 from scrapy.exceptions import DecompressionError
 
 from ladon.base.coroutines import finish_now
+from ladon.base.dates import is_before, moment
 from ladon.networking.protocols import AsyncHttpClientProtocol, SyncHttpClientProtocol
-from ladon.networking.tracker import report_gap
+from ladon.networking.tracker import report_gap, report_listed_since
 from ladon.networking.types import Result
 from ladon.plugins.errors import ChildListUnavailableError
 from ladon.plugins.models import Ref
@@ -38,7 +39,11 @@ class _Sitemaps:
             raise ValueError("a sitemap source needs at least one URL")
         self._urls = [urljoin(url, "/robots.txt") if _is_site(url) else url for url in urls]
         self._matching, self._follow = re.compile(matching), re.compile(follow)
-        self._since = None if since is None else _moment(since)
+        try:
+            self._since = None if since is None else moment(since)
+        except (TypeError, ValueError):
+            message = f"since must be a date, a datetime or ISO text, got {since!r}"
+            raise ValueError(message) from None
 
     async def _read(self, get: Callable[[str], Awaitable[Result[bytes]]]) -> list[Ref]:
         todo, seen = deque(self._urls), set()
@@ -64,11 +69,13 @@ class _Sitemaps:
             read_any |= not is_index
             for entry in entries:
                 location, lastmod = entry.pop("loc"), entry.get("lastmod") or None
-                if self._is_old(lastmod):
+                if not (self._follow if is_index else self._matching).search(location):
                     continue
-                if is_index and self._follow.search(location):
+                if self._since and lastmod and is_before(lastmod, self._since):
+                    report_listed_since(self._since)
+                elif is_index:
                     todo.append(location)
-                elif not is_index and self._matching.search(location):
+                else:
                     pages.setdefault(location, Ref(location, entry, version=lastmod))
         for url, failure in failures.items():
             # Roots that were silently missing would look like a smaller site.
@@ -76,33 +83,10 @@ class _Sitemaps:
                 raise failure
         return list(pages.values())
 
-    def _is_old(self, lastmod: str | None) -> bool:
-        """A date with no time may mean any moment of its day, month or year."""
-        if self._since is None or lastmod is None:
-            return False
-        if re.fullmatch(r"\d{4}(-\d\d){0,2}", lastmod):
-            return lastmod < self._since.isoformat()[: len(lastmod)]
-        try:
-            return _moment(lastmod) < self._since
-        except ValueError:
-            return False
-
 
 def _is_site(url: str) -> bool:
     parts = urlsplit(url)
     return not parts.path.strip("/") and not parts.query  # "/?feed=rss2" is a feed
-
-
-def _moment(value: date | str) -> datetime:
-    """A time with no zone is taken as UTC."""
-    try:
-        if not isinstance(value, date):
-            value = datetime.fromisoformat(value)
-    except (TypeError, ValueError):
-        raise ValueError(f"since must be a date, a datetime or ISO text, got {value!r}") from None
-    if not isinstance(value, datetime):
-        value = datetime.combine(value, time())
-    return value.replace(tzinfo=value.tzinfo or UTC)
 
 
 def _named_in_robots(url: str, result: Result[bytes]) -> list[str]:

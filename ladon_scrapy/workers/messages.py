@@ -60,12 +60,12 @@ def pack_result(call: StageCall, response: object) -> tuple[Any, ...]:
             call.fail(codec.CodecError(f"a worker cannot send what {call.role} gave: {error}"))
     if hasattr(call, "error"):
         payload = pack_error(call.error)
-    validator = call.new_validator()
-    return _ENDINGS.index(call.ending), payload, call.calls, validator and (*validator,), response
+    validator, ending = call.new_validator(), _ENDINGS.index(call.ending)
+    return ending, payload, call.calls, call.listed_since, validator and (*validator,), response
 
 
 def unpack_result(call: StageCall, result: tuple[Any, ...]) -> None:
-    ending, payload, call.calls, validator, response = result
+    ending, payload, call.calls, call.listed_since, validator, response = result
     call.ending = _ENDINGS[ending]
     if validator is not None:
         call.relayed_validator = Validator(*validator)

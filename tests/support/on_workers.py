@@ -10,6 +10,7 @@ from scrapy.exceptions import CloseSpider, IgnoreRequest
 
 import ladon
 from ladon import Expansion, Ref
+from ladon_scrapy import SitemapSource
 
 TICKET = "ticket"
 
@@ -118,3 +119,13 @@ class Tickets:
                 element.meta[TICKET] = lambda url=element.url: url
                 element.headers["X-Ticket"] = "yes"
             yield element
+
+
+class Recent(Web):
+    """The expander reads a sitemap, from the date that the root page names."""
+
+    concurrent = True
+
+    def expand(self, ref, client):
+        sitemap = SitemapSource(self.url + "/s.xml", since=self.page(ref, client)["since"])
+        return Expansion(None, sitemap.discover(client))

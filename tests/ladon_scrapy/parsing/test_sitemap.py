@@ -214,8 +214,8 @@ def test_since_skips_old_sitemaps_unread():
 class Listed:
     name = "listed"
 
-    def __init__(self, url):
-        self.source, self.expanders, self.sink = SitemapSource(url), [self], self
+    def __init__(self, url, since=None):
+        self.source, self.expanders, self.sink = SitemapSource(url, since=since), [self], self
 
     def expand(self, ref, client):
         return Expansion(None, [ref])
@@ -244,3 +244,38 @@ def test_a_bad_sitemap_among_good_ones_makes_the_run_partial(site, bad):
 def test_it_is_fatal_if_no_sitemap_can_be_read(site):
     site.routes |= {"/s.xml": reply(sitemap([site / "bad.xml"], True)), "/bad.xml": reply(b"")}
     assert crawl(Listed(site / "s.xml")).reason == "fatal"
+
+
+class ListedByTheExpander(Listed):
+    concurrent = True
+
+    def __init__(self, url, since=None):
+        super().__init__(url, since)
+        self.url, self.sitemaps, self.source = url, self.source, self
+
+    def discover(self, client):
+        return [self.url]
+
+    def expand(self, ref, client):
+        return Expansion(None, self.sitemaps.discover(client))
+
+
+@pytest.mark.parametrize("options", [{}, {"unique": True}])
+@pytest.mark.parametrize("plugin", [Listed, ListedByTheExpander])
+def test_an_update_keeps_what_since_leaves_out_and_removes_what_it_would_have_listed(
+    site, plugin, options
+):
+    def update(since, **pages):
+        entries = (
+            f"<url><loc>{site / n}</loc><lastmod>{t}</lastmod></url>" for n, t in pages.items()
+        )
+        site.routes["/s.xml"] = reply(f"<urlset>{''.join(entries)}</urlset>")
+        site.hits.clear()
+        run = crawl(plugin(site / "s.xml", since), {"JOBDIR": "job"}, update=True, **options)
+        assert (run.reason, run.counts) == ("finished", (len(run.paths), len(run.paths), 0, 0, 0))
+        return "".join(run.paths), "".join(sorted(set(site.paths) - {"/s.xml", "/robots.txt"}))
+
+    assert update(None, a="2026-01", b="2026-02", c="2026-07", d="") == ("/a/b/c/d", "/a/b/c/d")
+    assert update("2026-06-01", a="2026-01", b="2026-08", e="2026-09") == ("/a/b/d/e", "/b/e")
+    assert update("2026-12-01", a="2026-01", b="2026-08", e="2026-09") == ("/a/b/d/e", "")
+    assert update(None, a="2026-01", b="2026-08") == ("/a/b", "")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import on_workers
 import pytest
-from on_workers import IgnoresPrivate, Pages, Sections, Tickets, Web, WithSession
+from on_workers import IgnoresPrivate, Pages, Recent, Sections, Tickets, Web, WithSession
 from running import crawl, read_feed, run, until
 from scrapy import signals
 from sites import redirect, reply
@@ -225,6 +225,15 @@ def test_an_update_uses_etags_and_versions(site):
     contents["/edited"] = 2
     assert update() == {"/same": True, "/edited": False}
     assert update() == {"/same": True, "/edited": True}
+
+
+@slow
+def test_an_update_keeps_the_pages_that_a_worker_left_out_for_their_date(site):
+    sitemap = f"<urlset><url><loc>{site / 'a'}</loc><lastmod>2026-03</lastmod></url></urlset>"
+    for since in ("2026-01-01", "2026-06-01"):
+        serve(site, {"/": {"since": since}, "/s.xml": sitemap, "/a": {"v": 1}})
+        result = on(1, Recent, site, {"JOBDIR": "job"}, update=True)
+        assert (result.reason, result.paths) == ("finished", ["/a"])
 
 
 @slow
