@@ -1,5 +1,6 @@
 import ctypes
 import os
+import signal
 import socket
 import ssl
 import struct
@@ -16,6 +17,13 @@ from ladon_scrapy.demo import shop
 # Otherwise Scrapy's own cookie middleware downloads the public suffix list.
 os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
 SO_ATTACH_REUSEPORT_CBPF = 51
+
+
+def pytest_configure():
+    """A child inherits an ignored signal, as under nohup or ``&``, but not a handler."""
+    for number in (signal.SIGINT, getattr(signal, "SIGHUP", signal.SIGINT)):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_sessionstart():
