@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 import requests
+from ports import free_port
 from running import REPO, environment, read_feed, run, start, until
-from sites import free_port, reply
+from sites import reply
 from trees import plant
 
 from ladon_scrapy.demo import shop

@@ -8,8 +8,9 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from ports import free_port
 from running import REPO, crawl, environment, read_feed, run, scrapy_crawl, tree_arguments
-from sites import free_port, proxy_route, reply
+from sites import proxy_route, reply
 from trees import Listed, Tree, plant
 
 import ladon

@@ -16,6 +16,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from ports import free_port
+
 _CONFIG = """
 daemon off;
 master_process off;  # one process, which keeps our user and so can read a private folder
@@ -54,8 +56,7 @@ class Nginx:
 
     def __init__(self, root=None, *, server="", http="", tls=False):
         self.home = Path(tempfile.mkdtemp(prefix="nginx-"))
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            self.port = listener.getsockname()[1]
+        self.port = free_port()
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self._process = None
         if tls:

@@ -3,13 +3,13 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
+from ports import free_port
 from running import until
 
 PASSWORD = "s3cret/#@word"
@@ -21,7 +21,7 @@ def postgres():
     import psycopg
 
     programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+    with tempfile.TemporaryDirectory() as folder:
         user = {"user": "nobody", "cwd": folder} if os.geteuid() == 0 else {}  # it refuses root
         if user:
             shutil.chown(folder, "nobody")
@@ -33,9 +33,7 @@ def postgres():
             capture_output=True,
             **user,
         )
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
+        port = free_port()
         url = f"postgresql://ladon:{quote(PASSWORD, safe='')}@127.0.0.1:{port}/postgres"
         words = ["-D", f"{folder}/data", "-h", "127.0.0.1", "-p", str(port), "-k", folder]
         server = subprocess.Popen(

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ports import free_port
 from running import environment, start, until
-from sites import free_port
 
 
 @dataclass

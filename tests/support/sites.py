@@ -13,6 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from urllib.parse import urlsplit
 
+from ports import free_port
+
 
 @dataclass
 class Hit:
@@ -121,14 +123,14 @@ class Site:
         self.default = lambda call: reply(call.hit.path)(call)
         self.most_at_once = 0
         self._open, self._lock = set(), threading.Lock()
-        self._address, self._tls = (host, 0), tls
+        self._address, self._tls = (host, free_port()), tls
         self.start()
         self.host = f"{host}:{self._address[1]}"
         self.url = f"{'https' if tls else 'http'}://{self.host}"
 
     def start(self):
         self._server = _Server(self._address, _Call)
-        self._server.site, self._address = self, self._server.server_address
+        self._server.site = self
         if self._tls:
             self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -230,8 +232,3 @@ def socks_proxy(seen):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=accept, daemon=True).start()
         yield listener.getsockname()[1]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]

@@ -10,8 +10,9 @@ from urllib.request import parse_http_list, parse_keqv_list
 import brotli
 import pytest
 import ways
+from ports import free_port
 from requests.auth import AuthBase, HTTPDigestAuth
-from sites import cut, free_port, in_turn, proxy_route, redirect, reply, reset, socks_proxy
+from sites import cut, in_turn, proxy_route, redirect, reply, reset, socks_proxy
 
 from ladon import (
     HttpClient,

@@ -9,9 +9,10 @@ import threading
 
 import pytest
 import trustme
+from ports import free_port
 from running import run
 from scrapy.http import Response
-from sites import free_port, reply
+from sites import reply
 
 from ladon import HttpClient, HttpClientConfig, HttpClientError
 

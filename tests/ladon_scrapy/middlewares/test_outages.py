@@ -5,8 +5,9 @@ import threading
 import time
 
 import pytest
+from ports import free_port
 from running import crawl, finish, start, tree_flags, until
-from sites import free_port, in_turn, proxy_route, redirect, reply, reset
+from sites import in_turn, proxy_route, redirect, reply, reset
 from trees import Listed, Stages, Tree, page, plant
 
 from ladon import LeafUnavailableError, Ref

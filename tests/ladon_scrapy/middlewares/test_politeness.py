@@ -2,8 +2,9 @@ import time
 from email.utils import formatdate
 
 import pytest
+from ports import free_port
 from running import crawl
-from sites import free_port, in_turn, redirect, reply, reset
+from sites import in_turn, redirect, reply, reset
 from trees import Listed
 from ways import by_sync_client
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import psutil
 import pytest
+from ports import free_port
 from running import finish, read_feed, run, start, tree_flags, until
-from sites import free_port, in_turn, reply
+from sites import in_turn, reply
 from trees import plant
 
 
