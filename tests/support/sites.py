@@ -230,5 +230,10 @@ def socks_proxy(seen):
                 threading.Thread(target=serve, args=(listener.accept()[0],), daemon=True).start()
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=accept, daemon=True).start()
-        yield listener.getsockname()[1]
+        (acceptor := threading.Thread(target=accept, daemon=True)).start()
+        try:
+            yield listener.getsockname()[1]
+        finally:  # closing alone leaves it in accept(), on a descriptor that will be reused
+            with contextlib.suppress(OSError):
+                listener.shutdown(socket.SHUT_RDWR)
+            acceptor.join(1)
