@@ -9,8 +9,10 @@ import time
 from pathlib import Path
 
 import psutil
-from harness import BIN, check, environment, ladon_run, measure, server_report
+from harness import BIN, HERE, check, environment, ladon_run, measure, server_report
 from server import serving
+
+sys.path.append(str(HERE.parent / "tests/support"))
 
 
 def timed(title, command, folder, count=None, rounds=3):
@@ -67,22 +69,36 @@ def resume(folder, count=1_000_000):
             )
 
 
-def driver(folder, count=40_000):
-    print("the driver of two workers, on small leaves")
+def driver(folder, count=100_000, rounds=3):
+    # Only here, since it imports Scrapy, and a child's peak memory starts at this process's.
+    from dask_cluster import dask_cluster
+
+    print("the driver of two workers, in small leaves for each second of processor time")
+    for _ in range(rounds):
+        (rate,) = _rates(folder, count, ["--workers", 2])
+        print(f"  local workers {rate:>9,.0f}", flush=True)
+        home = Path(tempfile.mkdtemp(dir=folder), "cluster")
+        with dask_cluster(home, environment()) as (address, scheduler, _):
+            rate, relayed = _rates(folder, count, ["--cluster", address], scheduler)
+        print(f"  a Dask cluster{rate:>9,.0f}, and its scheduler {relayed:,.0f}", flush=True)
+
+
+def _rates(folder, count, flags, *others):
+    """Of the driver and of these other processes, between the first leaves and the last."""
+    job = tempfile.mkdtemp(dir=folder)
     with serving(leaves=count) as url:
-        command = ladon_run(
-            url, "--workers", 2, "--job", "fleet", "-O", "fleet.jsonl", "-L", "ERROR"
-        )
+        command = ladon_run(url, *flags, "--job", job, "-O", "driver.jsonl", "-L", "ERROR")
         quiet = {"env": environment(), "stdout": subprocess.DEVNULL}
         with subprocess.Popen(list(map(str, command)), cwd=folder, **quiet) as process:
+            watched = [psutil.Process(each.pid) for each in (process, *others)]
             leaves, samples = 0, []
             while leaves < 0.9 * count and process.poll() is None:
                 time.sleep(0.5)
                 leaves += len(server_report(url)["arrivals"])
-                samples.append((leaves, sum(psutil.Process(process.pid).cpu_times()[:2])))
-        check(Path(folder, "fleet.jsonl"), count)
-    first, last = next(sample for sample in samples if sample[0]), samples[-1]
-    print(f"  {(last[0] - first[0]) / (last[1] - first[1]):,.0f} leaves a processor second")
+                samples.append((leaves, [sum(each.cpu_times()[:2]) for each in watched]))
+        check(Path(folder, "driver.jsonl"), count)
+    (first, began), (last, ended) = next(sample for sample in samples if sample[0]), samples[-1]
+    return [(last - first) / (end - start) for start, end in zip(began, ended, strict=True)]
 
 
 def download(folder):

@@ -1,11 +1,10 @@
 import os
 import signal
-import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
+from dask_cluster import dask_cluster
 from ports import free_port
 from running import finish, read_feed, run, start, tree_flags, until
 from sites import in_turn, reply
@@ -18,26 +17,8 @@ def saved():
 
 @pytest.fixture
 def cluster(tmp_path):
-    """A real scheduler and two worker processes, in a folder of their own."""
-    address, home = f"tcp://127.0.0.1:{free_port()}", tmp_path / "cluster"
-    home.mkdir()
-    quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    with ExitStack() as stack:
-
-        def launch(name, *words):
-            log = stack.enter_context((home / name).open("w"))
-            process = start(
-                sys.executable, "-m", "dask", *words, *quiet, cwd=home, stdout=log, stderr=log
-            )
-            stack.callback(process.wait)
-            stack.callback(process.kill)
-            return process
-
-        scheduler = launch("scheduler", "scheduler", "--host", address)
-        options = ["--host", "127.0.0.1", "--no-nanny", "--nthreads", "2"]
-        workers = [launch(f"worker {n}", "worker", address, *options) for n in range(2)]
-        until(lambda: (home / "scheduler").read_text().count("Register worker") == 2)
-        yield address, scheduler, workers
+    with dask_cluster(tmp_path / "cluster") as parts:
+        yield parts
 
 
 def test_a_cluster_through_a_killed_worker_a_killed_driver_and_bad_input(site, cluster):
