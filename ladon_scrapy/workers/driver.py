@@ -36,7 +36,7 @@ from ladon_scrapy.workers.pool import KilledWorker, Pool, Worker
 from ladon_scrapy.workers.routing import DriverRouter
 from ladon_scrapy.workers.state import PluginState, UnsendableError
 
-_CALLS_ON_THE_WAY = 64
+_CALLS_ON_THE_WAY = 128
 """For each worker: calls that are in a batch, going out or coming back."""
 
 

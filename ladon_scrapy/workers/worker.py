@@ -31,7 +31,7 @@ from ladon_scrapy.workers.messages import Order, WorkerConfig, pack_result
 from ladon_scrapy.workers.routing import WorkerCall, WorkerRouter, keep_only_input_middlewares
 from ladon_scrapy.workers.state import Changes, PluginState
 
-_BATCH_SECONDS = 0.01
+_BATCH_SECONDS = 0.03
 _MOST_FOLLOWED = 200_000
 
 
