@@ -4,7 +4,7 @@ import hashlib
 import json
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -141,6 +141,32 @@ class Job:
     def note(self, **facts: object) -> None:
         with self._batches.use() as db:
             queries.note(db, facts)
+
+    def feed_notes(self) -> dict[str, Any]:
+        """What the feeds have noted about their positions."""
+        with self._batches.use(writing=False) as db:
+            rows = db.execute("SELECT name, value FROM facts WHERE value != 'null'").fetchall()
+        starts = ("feed", "position of ", "batches of ")
+        return {name: json.loads(value) for name, value in rows if name.startswith(starts)}
+
+    def note_feed(self, name: str, value: object) -> None:
+        self.note(**{name: value})
+
+    def remembered(self, name: str) -> Any:
+        return self.fact(f"remembered {name}")
+
+    def remember(self, name: str, value: object) -> None:
+        self.note(**{f"remembered {name}": value})
+
+    def removed_since(self, revision: int) -> list[str] | None:
+        """The ids of the records removed since that revision, or ``None`` if that is unknown."""
+        return [] if revision == self.revision else None
+
+    def record_ids(self) -> Iterator[str]:
+        after = 0
+        while page := self.records(after, 2000):
+            yield from (record.id for record in page)
+            after = page[-1].seq
 
     def commit(self, *, to_disk: bool = False) -> None:
         self._batches.commit(to_disk=to_disk)

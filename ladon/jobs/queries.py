@@ -3,20 +3,11 @@
 import json
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from ladon.engine.nodes import Counts
 from ladon.jobs.database import State
-
-
-class StoredRecord(NamedTuple):
-    seq: int
-    """Grows with each record that is stored, with gaps."""
-    item: object
-    id: str
-    """Stays the same when an update changes the record."""
-    parent: int
-    """The node whose expansion listed its leaf."""
+from ladon.jobs.records import StoredRecord as StoredRecord
 
 
 def fact(db: sqlite3.Connection, name: str) -> Any:
