@@ -1,0 +1,10 @@
+"""A parsed page's main content, its Markdown and its metadata.
+
+No function here changes the tree that it is given.
+"""
+
+from ladon_scrapy.content.main import main_markdown
+from ladon_scrapy.content.markdown import to_markdown
+from ladon_scrapy.content.metadata import read_metadata
+
+__all__ = ["main_markdown", "read_metadata", "to_markdown"]
