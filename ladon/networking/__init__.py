@@ -9,6 +9,7 @@ from ladon.networking.errors import (
     CircuitOpenError,
     HttpClientError,
     RateLimitedError,
+    RenderError,
     RequestTimeoutError,
     RobotsBlockedError,
     TransientNetworkError,
@@ -20,6 +21,7 @@ from ladon.networking.protocols import (
     SyncHttpClientProtocol,
 )
 from ladon.networking.proxy_pool import ProxyPool, RoundRobinProxyPool, validate_proxy
+from ladon.networking.render import Render
 from ladon.networking.types import Err, Ok, Result
 
 __all__ = [
@@ -37,6 +39,8 @@ __all__ = [
     "Ok",
     "ProxyPool",
     "RateLimitedError",
+    "Render",
+    "RenderError",
     "RequestTimeoutError",
     "Result",
     "RobotsBlockedError",

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 from ladon.networking.download import Download
-from ladon.networking.protocols import BodyOptions, CallOptions
+from ladon.networking.protocols import BodyOptions, CallOptions, GetOptions
+from ladon.networking.render import RenderChoice, check_render_choice
 from ladon.networking.types import Result
 
 IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE"})
@@ -30,6 +31,7 @@ class Call:
     json: Any = None
     files: Any = None
     idempotent: bool | None = None
+    render: RenderChoice = None
     read_ahead: Callable[[Result[Any]], Awaitable[None]] | None = field(
         default=None, init=False, repr=False, compare=False
     )
@@ -42,6 +44,10 @@ class Call:
     def __post_init__(self) -> None:
         if self.timeout is not None and not self.timeout > 0:
             raise ValueError(f"timeout must be above 0, got {self.timeout!r}")
+        if self.render is not None:
+            check_render_choice(self.render)
+            if self.render and (self.method != "GET" or self.to_disk):
+                raise ValueError("render is an option of get() only")
 
     def with_context(self, meta: dict[str, Any]) -> dict[str, Any]:
         """A result's meta with this call's context, and the context's keys where they are free."""
@@ -58,8 +64,8 @@ class SyncCalls(ABC):
     @abstractmethod
     def _send(self, call: Call) -> Result[Any]: ...
 
-    def get(self, url: str, **options: Unpack[CallOptions]) -> Result[bytes]:
-        """Fetch a body into memory."""
+    def get(self, url: str, **options: Unpack[GetOptions]) -> Result[bytes]:
+        """Fetch a body into memory. With ``render``, a page is read after its scripts ran."""
         return self._send(Call("GET", url, False, **options))
 
     def head(self, url: str, **options: Unpack[CallOptions]) -> Result[Mapping[str, str]]:
@@ -95,8 +101,8 @@ class AsyncCalls(ABC):
     @abstractmethod
     async def _send(self, call: Call) -> Result[Any]: ...
 
-    async def get(self, url: str, **options: Unpack[CallOptions]) -> Result[bytes]:
-        """Fetch a body into memory."""
+    async def get(self, url: str, **options: Unpack[GetOptions]) -> Result[bytes]:
+        """Fetch a body into memory. With ``render``, a page is read after its scripts ran."""
         return await self._send(Call("GET", url, False, **options))
 
     async def head(self, url: str, **options: Unpack[CallOptions]) -> Result[Mapping[str, str]]:

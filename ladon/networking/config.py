@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any, Literal
 
 from ladon.networking.proxy_pool import ProxyPool, validate_proxy
+from ladon.networking.render import RenderChoice, check_render_choice
 
 
 def require(holds: bool, name: str, expected: str, got: object) -> None:
@@ -48,11 +49,13 @@ class HttpClientConfig:
     default_params: Mapping[str, str] | None = field(default=None, repr=False)
     backend: Literal["requests", "curl-cffi"] = "requests"
     impersonate: str | None = None
+    render: RenderChoice = None
 
     def __post_init__(self) -> None:
         self._check_numbers()
         self._check_choices()
         self._check_credentials()
+        check_render_choice(self.render)
         object.__setattr__(self, "retry_on_status", frozenset(self.retry_on_status))
         for name in ("default_headers", "proxies", "default_params"):
             if (mapping := getattr(self, name)) is not None:

@@ -5,6 +5,7 @@
     HttpClientError            also a bad URL, header or certificate, and a body over its limit
       CircuitOpenError
         HostDownError
+      RenderError
       RequestFilteredError
       RobotsBlockedError
       RequestTimeoutError
@@ -30,6 +31,10 @@ class CircuitOpenError(HttpClientError):
 
 class HostDownError(CircuitOpenError):
     """The host has stayed down, so the call was never sent. Its leaf is pending, not failed."""
+
+
+class RenderError(HttpClientError):
+    """The page arrived, but the browser could not make the whole of it."""
 
 
 class RequestFilteredError(HttpClientError):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict, Unpack, runtime_checkable
 
 from ladon.networking.download import Download
+from ladon.networking.render import RenderChoice
 from ladon.networking.types import Result
 
 if TYPE_CHECKING:
@@ -19,6 +20,10 @@ class CallOptions(TypedDict, total=False):
     meta: Mapping[str, Any] | None
 
 
+class GetOptions(CallOptions, total=False):
+    render: RenderChoice
+
+
 class PostOptions(CallOptions, total=False):
     data: Any
     json: Any
@@ -31,7 +36,7 @@ class BodyOptions(PostOptions, total=False):
 
 @runtime_checkable
 class SyncHttpClientProtocol(Protocol):
-    def get(self, url: str, **options: Unpack[CallOptions]) -> Result[bytes]: ...
+    def get(self, url: str, **options: Unpack[GetOptions]) -> Result[bytes]: ...
 
     def head(self, url: str, **options: Unpack[CallOptions]) -> Result[Mapping[str, str]]: ...
 
@@ -42,7 +47,7 @@ class SyncHttpClientProtocol(Protocol):
 
 @runtime_checkable
 class AsyncHttpClientProtocol(Protocol):
-    async def get(self, url: str, **options: Unpack[CallOptions]) -> Result[bytes]: ...
+    async def get(self, url: str, **options: Unpack[GetOptions]) -> Result[bytes]: ...
 
     async def head(self, url: str, **options: Unpack[CallOptions]) -> Result[Mapping[str, str]]: ...
 
