@@ -10,10 +10,13 @@ from scrapy.utils.conf import closest_scrapy_cfg
 from scrapy.utils.project import get_project_settings
 
 from ladon.base.errors import UsageError
+from ladon.base.options import options_of
 from ladon.engine.lifecycle import Outcome
+from ladon.networking.config import HttpClientConfig
 from ladon_scrapy.addon import Addon
 from ladon_scrapy.feeds.targets import feeds_from_flags
-from ladon_scrapy.spider.arguments import NAMES
+from ladon_scrapy.spider.arguments import OPTIONS
+from ladon_scrapy.spider.setup import add_client_options
 from ladon_scrapy.spider.spider import LadonSpider
 from ladon_scrapy.spider.summary import Summary
 
@@ -53,6 +56,12 @@ def command_settings(options: Namespace) -> Settings:
     for flag, name in _FLAG_SETTINGS.items():
         if (value := getattr(options, flag, None)) is not None:
             settings.set(name, value, "cmdline")
+    client_options = {
+        name: declared.parse(getattr(options, name))
+        for name, declared in options_of(HttpClientConfig).items()
+        if getattr(options, name, None) is not None
+    }
+    add_client_options(settings, client_options)
     if (
         settings.getpriority("LOG_LEVEL") != SETTINGS_PRIORITIES["cmdline"]
         and settings["LOG_LEVEL"] == "INFO"
@@ -64,7 +73,7 @@ def command_settings(options: Namespace) -> Settings:
 def _crawl(options: Namespace, settings: Settings) -> Summary:
     process = AsyncCrawlerProcess(settings)
     crawler = process.create_crawler(LadonSpider)
-    task = process.crawl(crawler, **{name: getattr(options, name, None) for name in NAMES})
+    task = process.crawl(crawler, **{name: getattr(options, name, None) for name in OPTIONS})
     process.start()
     if task.done() and not task.cancelled() and (error := task.exception()):
         raise UsageError(f"a setting is not valid: {error}") if type(error) is ValueError else error

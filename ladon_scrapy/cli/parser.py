@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 _EXIT_CODES = (
@@ -11,6 +12,19 @@ _EXIT_CODES = (
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(
+        self, add_flags: Callable[[argparse.ArgumentParser], None] | None = None, **more: Any
+    ) -> None:
+        super().__init__(**more)
+        self._add_flags = add_flags
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        # Declared options import the engine, so only the command that was chosen gets its flags.
+        if self._add_flags is not None:
+            self._add_flags(self)
+            self._add_flags = None
+        return super().parse_known_args(args, namespace)
+
     def error(self, message: str) -> NoReturn:
         self.exit(1, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")  # 2 is for failures
 
@@ -36,35 +50,13 @@ def build_parser() -> argparse.ArgumentParser:
     new = command("new", "new:new", "start a project: an adapter, settings and a test")
     new.add_argument("name", metavar="NAME", help="its folder and package")
 
-    trial = command("try", "trial:trial", "follow one path to a leaf, showing each step")
-    _plugin_options(trial)
-    trial.add_argument("--ref", metavar="URL", help="start here: a URL, or a line of a plan file")
-    trial.add_argument(
-        "--stage", help="run only this: source, sink, or an expander's number from 1"
-    )
-    trial.add_argument(
-        "--pick", default="1", metavar="N[,N...]", help="the child to follow at each level"
-    )
-
-    plan = command("plan", "crawl:plan", "list the leaves in a file", epilog=_EXIT_CODES)
-    _plugin_options(plan)
-    _root_options(plan)
-    plan.add_argument("-O", "--plan-out", required=True, metavar="FILE", help="the plan to write")
-
-    run = command("run", "crawl:run", "run a crawl", epilog=_EXIT_CODES)
-    _plugin_options(run)
-    _root_options(run)
-    _run_options(run)
-
-    site = command("crawl", "crawl:site", "crawl a site, with no code", epilog=_EXIT_CODES)
-    add = site.add_argument
-    add("url", metavar="URL", help="each HTML page on its host and under its path is taken once")
-    add("--field", action="append", default=[], metavar="NAME=CSS", help="NAME[] for all matches")
-    add("--allow", action="append", default=[], metavar="REGEX", help="follow only such URLs")
-    add("--deny", action="append", default=[], metavar="REGEX", help="follow no such URL")
-    _engine_options(site)
-    _root_options(site)
-    _run_options(site)
+    text = "follow one path to a leaf, showing each step"
+    command("try", "trial:trial", text, add_flags=_try_flags)
+    text = "list the leaves in a file"
+    command("plan", "crawl:plan", text, add_flags=_plan_flags, epilog=_EXIT_CODES)
+    command("run", "crawl:run", "run a crawl", add_flags=_run_flags, epilog=_EXIT_CODES)
+    text = "crawl a site, with no code"
+    command("crawl", "crawl:site", text, add_flags=_crawl_flags, epilog=_EXIT_CODES)
 
     for name, text in (("status", "a job's counts"), ("failures", "a job's failures, by cause")):
         sub = command(name, f"inspect:{name}", f"show {text}")
@@ -88,14 +80,47 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _plugin_options(parser: argparse.ArgumentParser) -> None:
+def _try_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--plugin", metavar="MODULE:NAME", help="or FILE.py:NAME; by default the project's")
-    add("--plugin-args", metavar="JSON", help="keyword arguments for the plugin's class")
-    _engine_options(parser)
+    add("--ref", metavar="URL", help="start here: a URL, or a line of a plan file")
+    add("--stage", help="run only this: source, sink, or an expander's number from 1")
+    add("--pick", default="1", metavar="N[,N...]", help="the child to follow at each level")
+    _setting_flags(parser)
+    _declared_flags(parser, "try")
 
 
-def _engine_options(parser: argparse.ArgumentParser) -> None:
+def _plan_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-O", "--plan-out", required=True, metavar="FILE", help="the plan to write")
+    _setting_flags(parser)
+    _declared_flags(parser, "plan")
+
+
+def _run_flags(parser: argparse.ArgumentParser) -> None:
+    _feed_and_job_flags(parser)
+    _setting_flags(parser)
+    _declared_flags(parser, "run")
+
+
+def _crawl_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("url", metavar="URL", help="each HTML page on its host and under its path is taken once")
+    add("--field", action="append", default=[], metavar="NAME=CSS", help="NAME[] for all matches")
+    add("--allow", action="append", default=[], metavar="REGEX", help="follow only such URLs")
+    add("--deny", action="append", default=[], metavar="REGEX", help="follow no such URL")
+    _feed_and_job_flags(parser)
+    _setting_flags(parser)
+    _declared_flags(parser, "crawl")
+
+
+def _feed_and_job_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", action="append", metavar="FILE[:FORMAT]", help="a feed to add to")
+    add("-O", "--overwrite-output", action="append", metavar="FILE[:FORMAT]", help="one to replace")
+    add("--job", metavar="DIR", help="keep a journal here; the same command then resumes")
+
+
+def _setting_flags(parser: argparse.ArgumentParser) -> None:
+    """The flags that stand for Scrapy settings."""
     add = parser.add_argument
     add("-s", "--set", action="append", default=[], metavar="NAME=VALUE", help="a Scrapy setting")
     add("--respect-robots-txt", action=argparse.BooleanOptionalAction, help="on by default")
@@ -110,42 +135,23 @@ def _engine_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _root_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--ref", action="append", metavar="URL", help="a root, in place of discovery")
-    add("--refs", metavar="FILE", help="roots, one a line")
-    add("--leaf-limit", metavar="N", help="leaves to take from each root")
-    add("--concurrent", action="store_true", default=None, help="overlap calls that share no state")
-    add("--max-depth", metavar="N", help="steps of follow from a root")
-    add("--unique", action="store_true", default=None, help="take each leaf's URL once")
-    add("--keep-going", action="store_true", default=None, help="go on past a root that fails")
-    add("--min-records", metavar="N", help="fail the check with fewer records (default 1)")
-    add("--max-failures", metavar="N", help="stop, and fail the check, at more failures")
-    add("--shard", metavar="K/N", help="share K of N of the plan's leaves, or else of the roots")
+def _declared_flags(parser: argparse.ArgumentParser, command: str) -> None:
+    """The flags that stand for spider arguments. The spider parses their values."""
+    from ladon_scrapy.spider.arguments import OPTIONS
 
-
-def _run_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("-o", "--output", action="append", metavar="FILE[:FORMAT]", help="a feed to add to")
-    add("-O", "--overwrite-output", action="append", metavar="FILE[:FORMAT]", help="one to replace")
-    add("--on-leaf", metavar="MODULE:NAME", help="called with (record, parent_record)")
-    add("--plan-out", metavar="FILE", help="only list the leaves, in this file")
-    add("--plan", metavar="FILE", help="consume the leaves of this plan")
-    add("--on-planned-leaf", metavar="MODULE:NAME", help="called with (record, leaf_ref)")
-    add("--job", metavar="DIR", help="keep a journal here; the same command then resumes")
-    add("--retry-failed", action="store_true", default=None, help="redo the job's failures")
-    add("--refresh", action="store_true", default=None, help="consume what is new to the job")
-    add("--update", nargs="?", const="1", metavar="all", help="bring the job's records up to date")
-    add(
-        "--max-gone",
-        metavar="PERCENT",
-        help="of the records, that an update may remove (default 50)",
-    )
-    add(
-        "--require",
-        action="append",
-        metavar="FIELD[:PERCENT]",
-        help="a field that must be filled in",
-    )
-    add("--workers", metavar="N", help="make the calls in N local processes")
-    add("--cluster", metavar="ADDRESS", help="make the calls on this Dask scheduler's workers")
+    groups = {}
+    for option in OPTIONS.values():
+        if command not in option.commands:
+            continue
+        if option.group not in groups:
+            groups[option.group] = parser.add_argument_group(option.group)
+        kind = option.kind
+        shape: dict[str, Any]
+        if kind.metavar is None:
+            shape = {"action": "store_const", "const": kind.bare}
+        elif kind.bare is not None:
+            shape = {"metavar": kind.metavar, "nargs": "?", "const": kind.bare}
+        else:
+            shape = {"metavar": kind.metavar, "action": "append" if kind.repeats else "store"}
+        text = option.description.replace("%", "%%")
+        groups[option.group].add_argument(option.flag, help=text, **shape)

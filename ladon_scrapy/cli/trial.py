@@ -14,6 +14,7 @@ from urllib.parse import unquote
 from scrapy.settings import Settings
 
 from ladon.base.errors import UsageError
+from ladon.base.options import json_object
 from ladon.base.text import redact
 from ladon.engine.drivers import LoopDriver
 from ladon.engine.executor import Ending, StageCall, StageExecutor
@@ -27,7 +28,6 @@ from ladon.plan import parse_plan
 from ladon_scrapy.cli.crawl import command_settings
 from ladon_scrapy.cli.terminal import show
 from ladon_scrapy.downloader import defaults
-from ladon_scrapy.downloader.client_settings import json_object
 from ladon_scrapy.downloader.embedded import Engine
 from ladon_scrapy.spider.standalone import standalone
 

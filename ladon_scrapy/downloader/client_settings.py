@@ -1,9 +1,8 @@
 """The one place where ``HttpClientConfig`` meets Scrapy's settings."""
 
 import dataclasses
-import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from ladon.base.errors import UsageError, nearest
 from ladon.base.extras import require_extra
+from ladon.base.options import json_object
 from ladon.engine.loading import load
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.policy import Policy
@@ -124,15 +124,3 @@ def _apply_recording(settings: BaseSettings) -> None:
 
 def json_setting(settings: BaseSettings, name: str) -> dict[str, Any]:
     return json_object(settings.get(name) or {}, name)
-
-
-def json_object(value: object, name: str) -> dict[str, Any]:
-    """A mapping, or its JSON as typed on a command line. It may hold secrets, so is not quoted."""
-    if isinstance(value, str):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"{name} is not valid JSON: {error}") from None
-    if not isinstance(value, Mapping):
-        raise UsageError(f"{name} must be a JSON object, got a {type(value).__name__}")
-    return dict(value)

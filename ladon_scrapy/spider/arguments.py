@@ -1,18 +1,31 @@
-"""The spider's arguments, checked."""
+"""The spider's arguments: its own options, and those of the run and of the client."""
 
 import re
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from ladon import codec
 from ladon.base.errors import UsageError, nearest
+from ladon.base.options import (
+    TRAVERSING,
+    Count,
+    File,
+    JsonObject,
+    Kind,
+    Option,
+    Text,
+    Texts,
+    option,
+    options_of,
+)
+from ladon.engine.config import RunConfig
+from ladon.networking.config import HttpClientConfig
 from ladon.plugins.models import url_of
-from ladon_scrapy.downloader.client_settings import json_object
 
-_SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_WITH_PLUGIN = ("try", "plan", "run")
 _EXCLUSIVE = {
     ("ref", "refs"): "put every root in the file",
     ("plan", "plan_out"): "a run either writes a plan or executes one",
@@ -21,9 +34,6 @@ _EXCLUSIVE = {
     ("plan", "on_leaf"): "a plan has no parent records; use on_planned_leaf(record, leaf_ref)",
     ("plan_out", "on_leaf"): "the dry pass makes no records",
     ("plan_out", "on_planned_leaf"): "the dry pass makes no records",
-    ("plan_out", "retry_failed"): "the dry pass keeps no job",
-    ("plan_out", "refresh"): "the dry pass keeps no job",
-    ("plan_out", "update"): "the dry pass keeps no job",
     ("plan_out", "require"): "the dry pass makes no records",
     ("plan", "max_depth"): "a plan has its leaves already",
     ("workers", "cluster"): "workers starts local processes in place of a cluster",
@@ -60,48 +70,82 @@ def _hash(ref: object) -> int:
     return zlib.crc32(url.encode(errors="surrogatepass") if url else codec.dumps(ref))
 
 
+class _ShardKind(Kind):
+    metavar = "K/N"
+
+    def parse(self, name: str, given: Any) -> Shard:
+        return Shard.parse(str(given))
+
+
 @dataclass(frozen=True)
 class Arguments:
-    plugin: Any = None
-    plugin_args: Mapping[str, Any] = field(default_factory=dict)
-    ref: Sequence[str] | None = None
-    refs: Path | None = None
-    leaf_limit: int = 0
-    on_leaf: Any = None
-    on_planned_leaf: Any = None
-    plan: Path | None = None
-    plan_out: Path | None = None
-    shard: Shard | None = None
-    retry_failed: bool = False
-    refresh: bool = False
-    concurrent: bool = False
-    update: bool | str = False
-    max_depth: int | None = None
-    unique: bool = False
-    keep_going: bool = False
-    min_records: int | None = None
-    max_gone: float = 50
-    require: Sequence[str] = ()
-    max_failures: int | None = None
-    workers: int = 0
-    cluster: str | None = None
+    """The options that only the spider has, and the values given for the others."""
+
+    plugin: Any = option(
+        None,
+        Kind("MODULE:NAME"),
+        "a plugin class or instance, also as FILE.py:NAME; by default the setting LADON_PLUGIN",
+        group="what to crawl",
+        commands=_WITH_PLUGIN,
+    )
+    plugin_args: Mapping[str, Any] = option(
+        {},
+        JsonObject(),
+        "keyword arguments for the plugin's class",
+        group="what to crawl",
+        commands=_WITH_PLUGIN,
+    )
+    ref: Sequence[str] | None = option(
+        None,
+        Texts("URL"),
+        "a root, in place of discovery",
+        group="what to crawl",
+        commands=TRAVERSING,
+    )
+    refs: Path | None = option(
+        None, File(), "roots, one a line", group="what to crawl", commands=TRAVERSING
+    )
+    plan: Path | None = option(
+        None, File(), "consume the leaves of this plan", group="what to crawl"
+    )
+    shard: Shard | None = option(
+        None,
+        _ShardKind(),
+        "share K of N of the plan's leaves, or else of the roots",
+        group="what to crawl",
+        commands=TRAVERSING,
+    )
+    on_leaf: Any = option(
+        None, Kind("MODULE:NAME"), "called with (record, parent_record)", group="output"
+    )
+    on_planned_leaf: Any = option(
+        None, Kind("MODULE:NAME"), "called with (record, leaf_ref) for a plan", group="output"
+    )
+    plan_out: Path | None = option(
+        None, File(), "only list the leaves, in this file", group="output"
+    )
+    workers: int = option(0, Count(), "make the calls in N local processes", group="speed")
+    cluster: str | None = option(
+        None, Text("ADDRESS"), "make the calls on this Dask scheduler's workers", group="speed"
+    )
+    run_options: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of ``RunConfig`` that were given."""
+    client_options: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of ``HttpClientConfig`` that were given."""
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
-        for name in given:
-            if name not in NAMES:
-                raise UsageError(f"unknown argument {name!r}{nearest(name, NAMES)}")
-        parsed = cls(**{name: _parse(name, value) for name, value in given.items()})
-        if parsed.plugin is None:
-            raise UsageError(
-                "no plugin is given: add -a plugin=package.module:Name (ladon: --plugin)"
-            )
-        for (first, second), why in _EXCLUSIVE.items():
-            if getattr(parsed, first) and getattr(parsed, second):
-                raise UsageError(f"{first} and {second} do not go together: {why}")
-        if parsed.on_planned_leaf and not parsed.plan:
-            raise UsageError("on_planned_leaf needs a plan; use on_leaf(record, parent_record)")
-        return parsed
+        values = {}
+        for name, value in given.items():
+            if name not in OPTIONS:
+                raise UsageError(f"unknown argument {name!r}{nearest(name, OPTIONS)}")
+            values[name] = OPTIONS[name].parse(value)
+        _check_combination(values)
+        return cls(
+            **_values_for(Arguments, values),
+            run_options=_values_for(RunConfig, values),
+            client_options=_values_for(HttpClientConfig, values),
+        )
 
     def root_urls(self) -> Sequence[str] | None:
         """The roots that stand in for discovery."""
@@ -117,39 +161,29 @@ class Arguments:
         return urls
 
 
-NAMES = tuple(field.name for field in fields(Arguments))
+OPTIONS: Mapping[str, Option] = {
+    name: declared
+    for owner in (Arguments, RunConfig, HttpClientConfig)
+    for name, declared in options_of(owner).items()
+    if declared.commands
+}
+"""Every argument of the spider."""
 
 
-def _parse(name: str, value: Any) -> Any:
-    text = str(value).strip()
-    if isinstance(value, str) and not text:
-        raise UsageError(f"{name} is empty")
-    if name == "plugin_args":
-        return json_object(value, name)
-    if name in ("refs", "plan", "plan_out"):
-        return Path(text).expanduser()
-    if name == "ref":
-        return [text] if isinstance(value, str) else [url.strip() for url in value]
-    if name == "shard":
-        return Shard.parse(text)
-    if name == "require":
-        return [
-            part
-            for each in ([value] if isinstance(value, str) else value)
-            for part in each.split(",")
-        ]
-    if name == "max_gone":
-        if not re.fullmatch(r"\d{1,3}(\.\d+)?\s*%?", text):
-            raise UsageError(f"max_gone must be a percentage, such as 20; got {value!r}")
-        return float(text.rstrip("% "))
-    if name == "update" and text.lower() == "all":
-        return "all"
-    if name in ("leaf_limit", "workers", "max_depth", "min_records", "max_failures"):
-        if not re.fullmatch("[0-9]{1,18}", text):
-            raise UsageError(f"{name} must be a whole number, 0 or more; got {value!r}")
-        return int(text)
-    if isinstance(getattr(Arguments, name), bool):
-        if text.lower() not in _SWITCH:
-            raise UsageError(f"{name} must be 1 or 0, got {value!r}")
-        return _SWITCH[text.lower()]
-    return value
+def _values_for(owner: type, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name in options_of(owner)}
+
+
+def _check_combination(values: Mapping[str, Any]) -> None:
+    if values.get("plugin") is None:
+        raise UsageError("no plugin is given: add -a plugin=package.module:Name (ladon: --plugin)")
+    exclusive = _EXCLUSIVE | {
+        ("plan_out", name): "the dry pass keeps no job"
+        for name, declared in OPTIONS.items()
+        if declared.needs_job
+    }
+    for (first, second), why in exclusive.items():
+        if values.get(first) and values.get(second):
+            raise UsageError(f"{first} and {second} do not go together: {why}")
+    if values.get("on_planned_leaf") and not values.get("plan"):
+        raise UsageError("on_planned_leaf needs a plan; use on_leaf(record, parent_record)")

@@ -1,6 +1,7 @@
 """From the spider's arguments to the stages that the traversal runs."""
 
-from dataclasses import fields, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from scrapy.settings import BaseSettings
@@ -14,16 +15,22 @@ from ladon.engine.loading import typed_refs
 from ladon.engine.stages import Stages
 from ladon.plan import CrawlPlan
 from ladon.plugins.models import Expansion
-from ladon_scrapy.spider.arguments import NAMES, Arguments, Shard
+from ladon_scrapy.downloader.client_settings import json_setting
+from ladon_scrapy.spider.arguments import OPTIONS, Arguments, Shard
 
-_CONFIG = [field.name for field in fields(RunConfig)]
+
+def add_client_options(settings: BaseSettings, values: Mapping[str, Any]) -> None:
+    """Lay arguments over ``LADON_CLIENT``, which is where the client and the workers read them."""
+    if values:
+        fields = {**json_setting(settings, "LADON_CLIENT"), **values}
+        settings.set("LADON_CLIENT", fields, settings.getpriority("LADON_CLIENT") or "cmdline")
 
 
 def work_of(plugin: Any, arguments: Arguments, job_folder: str | None) -> Work:
-    if not job_folder and (arguments.retry_failed or arguments.refresh or arguments.update):
-        raise UsageError(
-            "retry_failed, refresh and update need a job: add -s JOBDIR=DIR, or --job DIR"
-        )
+    for name, value in arguments.run_options.items():
+        if value and OPTIONS[name].needs_job and not job_folder:
+            raise UsageError(f"{name} needs a job: add -s JOBDIR=DIR, or --job DIR")
+    config = RunConfig(job_dir=job_folder or None, **arguments.run_options)
     try:
         urls = arguments.root_urls()
         plan = CrawlPlan.load(arguments.plan) if arguments.plan else None
@@ -32,25 +39,19 @@ def work_of(plugin: Any, arguments: Arguments, job_folder: str | None) -> Work:
     except OSError as error:
         raise UsageError(f"cannot use {error.filename}: {error.strerror}") from None
     roots, shard = urls and typed_refs(urls, plugin.expanders[0].expand), arguments.shard
-    if plan is not None and arguments.leaf_limit:
-        plan = plan.limited_to(arguments.leaf_limit)
+    if plan is not None and config.leaf_limit:
+        plan = plan.limited_to(config.leaf_limit)
     if plan is not None and shard is not None:
         errors = plan.errors if shard.number == 1 else ()
         plan = CrawlPlan(plan.record, tuple(shard.of_plan(plan.leaves)), errors)
-    options = {name: getattr(arguments, name) for name in _CONFIG if name in NAMES}
-    try:
-        config = RunConfig(job_dir=job_folder or None, **options)
-    except ValueError as error:
-        raise UsageError(str(error)) from None
     if shard and not plan and (config.unique or getattr(plugin, "unique", None) is True):
         raise UsageError(
             "shard and unique do not go together: shards of the roots cannot know each other's "
             "leaves. Write a plan with unique, and shard that."
         )
     dry = arguments.plan_out is not None
-    return Work(
-        plugin, config, roots, plan, dry, arguments.plugin_args, str(shard) if shard else None
-    )
+    shard_name = str(shard) if shard else None
+    return Work(plugin, config, roots, plan, dry, arguments.plugin_args, shard_name)
 
 
 def sharded(stages: Stages, shard: Shard) -> Stages:

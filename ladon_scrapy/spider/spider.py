@@ -17,8 +17,8 @@ from ladon_scrapy.downloader import bridge
 from ladon_scrapy.downloader.client_settings import spider_policy
 from ladon_scrapy.downloader.defaults import FORCED
 from ladon_scrapy.downloader.pending import CALL
-from ladon_scrapy.spider import defaults
-from ladon_scrapy.spider.arguments import NAMES, Arguments
+from ladon_scrapy.spider import defaults, setup
+from ladon_scrapy.spider.arguments import OPTIONS, Arguments
 from ladon_scrapy.spider.run import SpiderRun
 
 _HELD_REQUEST = (
@@ -36,7 +36,9 @@ class LadonSpider(bridge.BridgeSpider):
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         settings = crawler.settings
-        own = {k: v for k, v in kwargs.items() if k not in NAMES and cls._is_attribute(k, crawler)}
+        own = {
+            k: v for k, v in kwargs.items() if k not in OPTIONS and cls._is_attribute(k, crawler)
+        }
         spider = super().from_crawler(crawler, *args, **own)
         if settings.frozen or cls.start.__module__ == "scrapy.commands.fetch":
             return spider  # `scrapy shell` and `fetch` only fetch, with Scrapy's own components
@@ -46,7 +48,7 @@ class LadonSpider(bridge.BridgeSpider):
         # The journal has the folder. Scrapy's disk queue would keep requests of calls long gone.
         settings.set("JOBDIR", None, FORCED)
         given = {"plugin": settings["LADON_PLUGIN"]}
-        given |= {name: spider.preset(name) for name in NAMES if hasattr(spider, name)}
+        given |= {name: spider.preset(name) for name in OPTIONS if hasattr(spider, name)}
         given |= {k: v for k, v in kwargs.items() if k not in own and v is not None}
         try:
             if cls.start.__module__ == "scrapy.commands.parse":
@@ -54,6 +56,7 @@ class LadonSpider(bridge.BridgeSpider):
                     "`scrapy parse` runs a callback, and a plugin has none: use `ladon try`"
                 )
             run.arguments = Arguments.parse({k: v for k, v in given.items() if v is not None})
+            setup.add_client_options(settings, run.arguments.client_options)
             spider.policy = spider_policy(settings)
         except ExplainedError as error:
             # Raised from here, it would be lost in a traceback. The run ends with it instead.

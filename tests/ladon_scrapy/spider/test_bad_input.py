@@ -35,7 +35,7 @@ CASES = [
     ({"on_planned_leaf": "trees:note_leaf"}, {}, "on_planned_leaf needs a plan"),
     ({"on_leaf": "os:getcwd"}, {}, "must take (record, parent_record)"),
     ({"on_leaf": "os:sep"}, {}, "must be a function"),
-    ({"retry_failed": "1"}, {}, "need a job"),
+    ({"retry_failed": "1"}, {}, "retry_failed needs a job"),
     ({"retry_failed": "1"}, {"JOBDIR": "nowhere"}, "no job in nowhere"),
     ({"refresh": "maybe"}, {}, "refresh must be 1 or 0"),
     ({}, {"LADON_CLIENT": "{"}, "LADON_CLIENT is not valid JSON"),
