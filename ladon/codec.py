@@ -130,6 +130,8 @@ class Encoder:
                 data["key"] = self.encode(value.key, depth)
             if value.version is not None:
                 data["version"] = self.encode(value.version, depth)
+            if value.steps is not None:
+                data["steps"] = value.steps
             return data
         if cls is list:
             return [self.encode(member, depth) for member in value]

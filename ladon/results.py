@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ladon.engine.nodes import Failure
+from ladon.engine.report import Report
 
 
 @dataclass(frozen=True)
@@ -33,3 +34,5 @@ class PluginRunResult:
     """After a refresh: leaves that are no longer listed."""
     update: dict[str, int] | None = None
     """After an update: records ``added``, ``changed`` and ``removed``; ``requests_saved``."""
+    report: Report | None = field(default=None, compare=False, repr=False)
+    """The plugin's own totals, such as the dead links that ``SitePlugin`` met."""

@@ -4,7 +4,7 @@ import pickle
 import tempfile
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO
 
 from ladon.engine.checkpoints import CheckpointStore
@@ -26,6 +26,9 @@ class _Links:
     root: Root
     level: int
     depth: int
+    distance: int
+    """That of the page which has them."""
+    found_on: object
     parent: int
     response: object
 
@@ -59,18 +62,24 @@ class Following:
         return [ref for ref in refs if follow_key(ref) not in seen]
 
     def add(self, branch: Branch) -> None:
-        seen, depth = self.seen[branch.level], branch.subtree.depth + 1
-        if self._config.max_depth is not None and depth > self._config.max_depth:
-            keys = map(follow_key, branch.follow)
-            self.cut_off += sum(key not in seen and self._too_deep.add(key) for key in keys)
-            return
-        refs = [ref for ref in branch.follow if seen.add(follow_key(ref))]
+        seen, subtree = self.seen[branch.level], branch.subtree
+        depth = subtree.depth + 1
+        refs = [ref for ref in self._within_reach(branch) if seen.add(follow_key(ref))]
         if self.cut_off:  # a shorter way may lead to one of them
             self.cut_off -= sum(follow_key(ref) in self._too_deep for ref in refs)
         if not refs:
             return
         refs.reverse()
-        links = _Links(refs, branch.subtree.root, branch.level, depth, branch.id, branch.response)
+        links = _Links(
+            refs,
+            subtree.root,
+            branch.level,
+            depth,
+            subtree.distance,
+            branch.ref,
+            branch.id,
+            branch.response,
+        )
         if self.waiting > _IN_MEMORY:
             self._write_out(links, refs)
         self.waiting += len(refs)
@@ -80,6 +89,21 @@ class Following:
                 f"the links lead over {_DEEP} steps deep or to over {_IN_MEMORY:,} pages. If they "
                 "are endless, as a calendar's are, set max_depth (--max-depth) or leaf_limit."
             )
+
+    def _within_reach(self, branch: Branch) -> Sequence[object]:
+        """The refs that ``max_depth`` lets the branch follow. The others count as cut off."""
+        if self._config.max_depth is None:
+            return branch.follow
+        steps_left = self._config.max_depth - branch.subtree.distance
+        seen = self.seen[branch.level]
+        near = []
+        for ref in branch.follow:
+            key = follow_key(ref)
+            if _steps(ref) <= steps_left:
+                near.append(ref)
+            elif key not in seen and self._too_deep.add(key):
+                self.cut_off += 1
+        return near
 
     def _write_out(self, links: _Links, refs: list[object]) -> None:
         try:
@@ -110,9 +134,13 @@ class Following:
                 ref, self.waiting = links.refs.pop(), self.waiting - 1
                 if not links.refs:
                     self._queue.popleft()
-                subtree = Subtree(root, links.depth)
+                subtree = Subtree(root, links.depth, links.distance + _steps(ref))
+                if isinstance(ref, Ref) and ref.steps is not None:
+                    ref = replace(ref, steps=None)  # it is the same node by whichever way it came
                 node = self._store.followed(links.parent, links.level, ref)
-                return Branch(ref, subtree, links.level, node, links.response)
+                return Branch(
+                    ref, subtree, links.level, node, links.response, found_on=links.found_on
+                )
         return None
 
     def reconsider(self, root: Root) -> None:
@@ -124,6 +152,10 @@ class Following:
         for resource in (*self.seen, self._too_deep, self._file):
             if resource is not None:
                 resource.close()
+
+
+def _steps(ref: object) -> int:
+    return ref.steps if isinstance(ref, Ref) and ref.steps is not None else 1
 
 
 def _differs_only_in_raw(ref: object, other: object) -> bool:

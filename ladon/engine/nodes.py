@@ -74,7 +74,9 @@ class Subtree:
 
     root: Root
     depth: int = 0
-    """Steps of ``follow`` from the root."""
+    """How many followed refs lead to it from the root."""
+    distance: int = 0
+    """The sum of their ``steps``, which is what ``max_depth`` limits."""
     branches: list[Branch] = field(default_factory=list)
     """The latest level."""
     top: Branch | None = None
@@ -97,6 +99,8 @@ class Branch:
     follow: Sequence[object] = ()
     failure: Failure | None = None
     host: str = ""
+    found_on: object = None
+    """If it is a followed ref, the ref whose expansion had it."""
 
 
 @dataclass(slots=True, eq=False)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 class Policy:
     def __init__(self, config: HttpClientConfig) -> None:
         self.config = config
+        self.obeys_robots_tags = config.respect_robots_txt
         self.breakers: dict[str, CircuitBreaker] = {}
         self.crawl_delays: dict[str, float] = {}
 
@@ -36,6 +37,11 @@ class HostControls:
     def cookies(self) -> "CookieJar":
         """The cookies that responses have set and that requests carry. It can be changed."""
         return self._policy.cookies
+
+    @property
+    def obeys_robots_tags(self) -> bool:
+        """Whether a crawl should heed ``noindex`` and ``nofollow``: if robots.txt is obeyed."""
+        return self._policy.obeys_robots_tags
 
     def circuit_state(self, url: str) -> CircuitState | None:
         """The state of the breaker of this URL's host. ``None`` if it is off or still unused."""

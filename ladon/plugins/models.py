@@ -21,8 +21,10 @@ class Ref(Generic[RawT_co]):
     """Refs with equal keys are one node in the whole crawl."""
     version: object = field(default=None, kw_only=True, repr=False)
     """While it stays the same, an update takes the leaf to be unchanged."""
+    steps: int | None = field(default=None, kw_only=True, repr=False)
+    """What following it counts toward ``max_depth``, if not 1. A redirect is 0 steps away."""
 
-    __omitted_when_none__: ClassVar = ("key", "version")
+    __omitted_when_none__: ClassVar = ("key", "version", "steps")
 
     def __str__(self) -> str:
         return self.url

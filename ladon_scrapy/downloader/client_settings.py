@@ -61,7 +61,9 @@ def spider_policy(settings: BaseSettings) -> Policy:
     retries = settings.getbool("RETRY_ENABLED") and settings.getint("RETRY_TIMES")
     patient = retries and config.circuit_breaker_failure_threshold is None
     settings.set("LADON_OUTAGE_PATIENCE", 60.0 if patient else 0.0, _ADDON)
-    return Policy(config)
+    policy = Policy(config)
+    policy.obeys_robots_tags = settings.getbool("LADON_OBEY_ROBOTS_TAGS")
+    return policy
 
 
 def apply_library_config(settings: BaseSettings, config: HttpClientConfig) -> None:
@@ -96,6 +98,8 @@ def _apply(
         require_extra("socks")
     json_setting(settings, "LADON_REQUEST_META")
     _check_scheduler(settings)
+    # Settled here, since a replay turns ROBOTSTXT_OBEY off and must still follow the same links.
+    settings.setdefault("LADON_OBEY_ROBOTS_TAGS", settings.getbool("ROBOTSTXT_OBEY"))
     _apply_recording(settings)
 
 

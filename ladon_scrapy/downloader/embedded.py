@@ -29,6 +29,7 @@ def client_settings(policy: Policy, chosen: Mapping[str, Any] | None) -> Setting
     settings = Settings(dict(chosen or {"DOWNLOADER_STATS": False}))
     defaults.apply_defaults(settings, defaults.LIBRARY)
     apply_library_config(settings, policy.config)
+    policy.obeys_robots_tags = settings.getbool("LADON_OBEY_ROBOTS_TAGS")
     return _as_guest(settings)
 
 

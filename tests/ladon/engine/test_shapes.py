@@ -90,6 +90,26 @@ def test_endless_links_say_what_to_set_and_max_depth_says_what_it_cut_off(caplog
     assert len(crawl(deeper, {"JOBDIR": "job"}, max_depth="2").paths) == 9 and 1 not in deeper.calls
 
 
+def test_max_depth_counts_the_steps_of_each_ref():
+    links = {
+        "a": [Ref("moved", steps=0), Ref("far", steps=2)],
+        "moved": [Ref("b")],
+        "b": [Ref("c")],
+    }
+    expanded = []
+
+    class Pages(Listed):
+        def discover(self, client):
+            return [Ref("a")]
+
+        def expand(self, ref, client):
+            expanded.append(ref)
+            return Expansion(None, follow=links.get(ref.url, ()))
+
+    run_plugin(Pages([]), None, RunConfig(max_depth=1))
+    assert expanded == [Ref("a"), Ref("moved"), Ref("b")]
+
+
 def test_one_url_followed_with_another_raw_is_not_dropped_in_silence(caplog):
     class Cursor(Listed):
         def discover(self, client):
