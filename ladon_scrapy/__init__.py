@@ -7,18 +7,18 @@ from ladon_scrapy.addon import Addon
 
 if TYPE_CHECKING:
     from ladon_scrapy.parsing.page import Page
-    from ladon_scrapy.parsing.site import SitePlugin
-    from ladon_scrapy.parsing.sitemap import AsyncSitemapSource, SitemapSource
+    from ladon_scrapy.sites.plugin import SitePlugin
+    from ladon_scrapy.sites.sitemap import AsyncSitemapSource, SitemapSource
     from ladon_scrapy.spider.spider import LadonSpider
 
 __all__ = ["Addon", "AsyncSitemapSource", "LadonSpider", "Page", "SitePlugin", "SitemapSource"]
 
 _HOMES = {
-    "AsyncSitemapSource": "parsing.sitemap",
+    "AsyncSitemapSource": "sites.sitemap",
     "LadonSpider": "spider.spider",
     "Page": "parsing.page",
-    "SitePlugin": "parsing.site",
-    "SitemapSource": "parsing.sitemap",
+    "SitePlugin": "sites.plugin",
+    "SitemapSource": "sites.sitemap",
 }
 
 

@@ -39,6 +39,26 @@ class SitemapError(ValueError):
     """The file is not a sitemap, or not a whole one."""
 
 
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A page, or a sitemap of an index."""
+
+    url: str
+    fields: dict[str, Any]
+    version: str | None = None
+    """When it last changed. The date of publication is no version, as an edit leaves it alone."""
+
+
+@dataclass(slots=True)
+class Sitemap:
+    """What one file holds."""
+
+    is_index: bool = False
+    entries: list[Entry] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+    """What is wrong with each entry that gave no URL."""
+
+
 @dataclass(slots=True)
 class _Element:
     tag: str
@@ -58,15 +78,15 @@ class _Element:
         return default
 
 
-def read_entries(body: bytes, url: str) -> tuple[bool, list[dict[str, Any]]]:
-    """Whether this is an index, and its entries. Each has an absolute ``loc``."""
+def read_sitemap(body: bytes, url: str) -> Sitemap:
+    """The entries of the file at ``url``, with absolute URLs."""
     text = markup.as_utf8(body, markup.encoding_of(body, "", url)).decode("utf-8", "replace")
     text = text.lstrip("\ufeff \t\r\n")
     if not text:
         raise SitemapError("it is empty")
     if text[:8].lower().startswith(("http://", "https://")):
         lines = filter(None, map(str.strip, re.split("[\r\n]", text)))
-        return False, [{"loc": _absolute(url, line)} for line in lines]
+        return Sitemap(entries=[Entry(_absolute(url, line), {}) for line in lines])
     tokens = _TOKEN.finditer(text)
     first = next((token for token in tokens if token["tag"]), None)
     if first is None:
@@ -77,22 +97,31 @@ def read_entries(body: bytes, url: str) -> tuple[bool, list[dict[str, Any]]]:
         raise SitemapError(f"it is not a sitemap: it starts with <{root.tag}>")
     if "<!ENTITY" in text[: first.start()]:
         raise SitemapError("it declares entities, which are not expanded")
-    base, entries = _absolute(url, root.get("xml:base", url)), []
-    for entry, *children in _elements(tokens, root, _ENTRY_TAGS[kind]):
-        if kind in ("urlset", "sitemapindex"):
-            found = _sitemap_entry(entry, children)
-        else:
-            found = _feed_entry(entry, children)
-        if found.get("loc"):
-            entry_base = _absolute(base, entry.get("xml:base", base)) if entry.attributes else base
-            entries.append(found | {"loc": _absolute(entry_base, found["loc"])})
-    return kind == "sitemapindex", entries
+    base = _absolute(url, root.get("xml:base", url))
+    is_feed = kind not in ("urlset", "sitemapindex")
+    sitemap = Sitemap(is_index=kind == "sitemapindex")
+    strays: list[str] = []
+    for element, *children in _elements(tokens, root, _ENTRY_TAGS[kind], strays):
+        entry = _feed_entry(children) if is_feed else _sitemap_entry(element, children)
+        if entry.url:
+            own_base = element.get("xml:base") if element.attributes else ""
+            absolute = _absolute(_absolute(base, own_base) if own_base else base, entry.url)
+            sitemap.entries.append(Entry(absolute, entry.fields, entry.version))
+        elif not is_feed:  # a feed's item may be a note with no page
+            after = f" after {sitemap.entries[-1].url[:200]}" if sitemap.entries else ""
+            sitemap.unreadable.append(f"a <{element.tag}>{after} has no URL in a <loc>")
+    if not is_feed:
+        sitemap.unreadable += (f"{text[:200]!r} is in no <{_ENTRY_TAGS[kind]}>" for text in strays)
+    return sitemap
 
 
 def _elements(
-    tokens: Iterator[re.Match[str]], root: _Element, entry_name: str
+    tokens: Iterator[re.Match[str]], root: _Element, entry_name: str, strays: list[str]
 ) -> Iterator[list[_Element]]:
-    """Each entry's element and then its children. An unclosed element has no children."""
+    """Each entry's element and then its children. An unclosed element has no children.
+
+    URLs that stand between the entries are added to ``strays``.
+    """
     elements: list[_Element] = []
     open_at: dict[str, list[int]] = defaultdict(list)
     current: _Element | None = None  # the element that text goes to
@@ -104,6 +133,8 @@ def _elements(
         if tag is None:
             if current is not None:
                 current.pieces.append(_unescaped(text) if text else cdata or "")
+            elif not elements and not is_whole and "://" in (text or cdata or ""):
+                strays.append((text or cdata).strip())
             continue
         current = None
         if tag in entry_tags or tag == root.tag:
@@ -132,7 +163,7 @@ def _elements(
         raise SitemapError("it is cut short")
 
 
-def _sitemap_entry(entry: _Element, children: list[_Element]) -> dict[str, Any]:
+def _sitemap_entry(entry: _Element, children: list[_Element]) -> Entry:
     found: dict[str, Any] = {}
     own_loc = entry.tag.removesuffix(entry.tag.rpartition(":")[2]) + "loc"
     for child in children:
@@ -148,10 +179,10 @@ def _sitemap_entry(entry: _Element, children: list[_Element]) -> dict[str, Any]:
             found[name] = child.text
     if children and "loc" not in found:
         raise SitemapError(f"a <{entry.tag}> has no <loc> of its own")
-    return found
+    return Entry(found.pop("loc", ""), found, found.get("lastmod") or None)
 
 
-def _feed_entry(entry: _Element, children: list[_Element]) -> dict[str, Any]:
+def _feed_entry(children: list[_Element]) -> Entry:
     links, permalinks, dates = [], [], {}
     for child in children:
         name = child.tag.rpartition(":")[2]
@@ -161,10 +192,10 @@ def _feed_entry(entry: _Element, children: list[_Element]) -> dict[str, Any]:
             permalinks += [_url_in(child)] if child.text.startswith("http") else []
         elif name in ("updated", "date", "pubDate", "published") and child.text:
             dates[name] = _iso_date(child.text) if name == "pubDate" else child.text
-    found = {"loc": next(filter(None, links + permalinks), "")}
+    fields = {}
     if dates:
-        found["lastmod"] = dates.get("updated") or next(iter(dates.values()))
-    return found
+        fields["lastmod"] = dates.get("updated") or next(iter(dates.values()))
+    return Entry(next(filter(None, links + permalinks), ""), fields, dates.get("updated"))
 
 
 def _url_in(element: _Element) -> str:

@@ -18,7 +18,7 @@ from ladon.plugins.models import Ref
 from ladon_scrapy.http11.errors import Refused
 from ladon_scrapy.middlewares.decompress import decoded
 from ladon_scrapy.parsing.links import web_url
-from ladon_scrapy.parsing.sitemap_formats import SitemapError, read_entries
+from ladon_scrapy.sites.sitemap_formats import Sitemap, SitemapError, read_sitemap
 
 # The sitemaps protocol allows 50,000 sitemaps in an index, and 50 MB in each.
 MAX_SITEMAPS = 100_000
@@ -57,26 +57,28 @@ class _Sitemaps:
             if len(seen) > MAX_SITEMAPS:
                 raise ChildListUnavailableError(f"there are over {MAX_SITEMAPS:,} sitemaps")
             result = await get(url)
-            final_url = result.meta.get("url", url)
             try:
                 if url.partition("?")[0].endswith("/robots.txt"):
-                    todo += _named_in_robots(final_url, result) or [urljoin(url, "/sitemap.xml")]
+                    todo += named_in_robots(url, result) or [urljoin(url, "/sitemap.xml")]
                     continue
-                is_index, entries = read_entries(_body(result), final_url)
+                sitemap = sitemap_in(url, result)
             except SitemapError as error:
-                failures[url] = ChildListUnavailableError(f"cannot read the sitemap {url}: {error}")
+                failures[url] = unreadable(url, error)
                 continue
-            read_any |= not is_index
-            for entry in entries:
-                location, lastmod = entry.pop("loc"), entry.get("lastmod") or None
-                if not (self._follow if is_index else self._matching).search(location):
+            if sitemap.unreadable:
+                failures[url] = partly_unreadable(url, sitemap)
+            read_any |= not sitemap.is_index
+            wanted = self._follow if sitemap.is_index else self._matching
+            for entry in sitemap.entries:
+                if not wanted.search(entry.url):
                     continue
+                lastmod = entry.fields.get("lastmod")
                 if self._since and lastmod and is_before(lastmod, self._since):
                     report_listed_since(self._since)
-                elif is_index:
-                    todo.append(location)
-                else:
-                    pages.setdefault(location, Ref(location, entry, version=lastmod))
+                elif sitemap.is_index:
+                    todo.append(entry.url)
+                elif entry.url not in pages:
+                    pages[entry.url] = Ref(entry.url, entry.fields, version=entry.version)
         for url, failure in failures.items():
             # Roots that were silently missing would look like a smaller site.
             if not (read_any and report_gap(url, failure)):
@@ -89,12 +91,27 @@ def _is_site(url: str) -> bool:
     return not parts.path.strip("/") and not parts.query  # "/?feed=rss2" is a feed
 
 
-def _named_in_robots(url: str, result: Result[bytes]) -> list[str]:
+def sitemap_in(url: str, result: Result[bytes]) -> Sitemap:
+    """The answer to a GET of ``url``, as a sitemap. It is a ``SitemapError`` if it is none."""
+    return read_sitemap(_body(result), result.meta.get("url", url))
+
+
+def unreadable(url: str, error: SitemapError) -> ChildListUnavailableError:
+    return ChildListUnavailableError(f"cannot read the sitemap {url}: {error}")
+
+
+def partly_unreadable(url: str, sitemap: Sitemap) -> ChildListUnavailableError:
+    count, first = len(sitemap.unreadable), sitemap.unreadable[0]
+    return ChildListUnavailableError(f"cannot read {count} of the entries of {url}: {first}")
+
+
+def named_in_robots(url: str, result: Result[bytes]) -> list[str]:
+    """The sitemaps that the robots.txt at ``url`` names."""
     if result.ok and 400 <= result.meta.get("status_code", 200) < 500:
         return []
     lines = map(_SITEMAP_LINE.match, _body(result).decode(errors="replace").splitlines())
     names = (line[1].strip() for line in lines if line)
-    return [web_url(url, name) or name for name in names if name]
+    return [web_url(result.meta.get("url", url), name) or name for name in names if name]
 
 
 def _body(result: Result[bytes]) -> bytes:

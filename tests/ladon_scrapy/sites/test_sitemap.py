@@ -161,10 +161,40 @@ def test_time_is_linear_in_damage(filler):
     ids=["rss", "atom", "rdf", "prefixed"],
 )
 def test_feeds_are_sitemaps(body):
-    assert [(ref.url, ref.version) for ref in refs_in(body)] == [
+    assert [(ref.url, ref.raw.get("lastmod")) for ref in refs_in(body)] == [
         ("http://a/1?x=1&y=2", "2027-01-02T10:00:00+00:00"),
         ("http://a/2", None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("date", "version"),
+    [
+        ("<pubDate>Sat, 02 Jan 2027 10:00:00 GMT</pubDate>", None),
+        ("<published>2027-01-02T10:00:00Z</published>", None),
+        ("<dc:date>2027-01-02T10:00:00Z</dc:date>", None),
+        ("<atom:updated>2027-01-02T10:00:00Z</atom:updated>", "2027-01-02T10:00:00Z"),
+    ],
+)
+def test_a_date_of_publication_is_no_version(date, version):
+    [ref] = refs_in(f"<rss><channel><item><link>/1</link>{date}</item></channel></rss>")
+    assert ref.version == version
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "<url>http://a/2</url>",
+        "<url><loc> </loc><lastmod>2027-01-02</lastmod></url>",
+        '<url loc="http://a/2"/>',
+        "<URL><LOC>http://a/2</LOC></URL>",
+        "<x:url><x:loc><![CDATA[http://a/2]]></x:loc></x:url>",
+        "http://a/2",
+    ],
+)
+def test_an_entry_that_cannot_be_read_is_not_passed_over(entry):
+    with pytest.raises(ChildListUnavailableError, match="1 of the entries of http://a/s.xml"):
+        refs_in(f"<urlset><url><loc>http://a/1</loc></url>{entry}</urlset>")
 
 
 @pytest.mark.parametrize("more", ["", "Sitemap : /sitemap.xml # the only one\r"])
@@ -224,7 +254,9 @@ class Listed:
         return {"path": client.get(ref.url).value.decode()}
 
 
-@pytest.mark.parametrize("bad", [reply(status=404), reply(b""), reply("<urlset><url>")])
+@pytest.mark.parametrize(
+    "bad", [reply(status=404), reply(b""), reply("<urlset><url>"), reply("<urlset><url/></urlset>")]
+)
 def test_a_bad_sitemap_among_good_ones_makes_the_run_partial(site, bad):
     site.routes |= {
         "/s.xml": reply(

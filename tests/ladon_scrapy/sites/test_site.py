@@ -16,7 +16,7 @@ from ladon import (
 )
 from ladon.testing import Canned, CannedClient
 from ladon_scrapy import SitePlugin
-from ladon_scrapy.parsing.site import MAX_UNCHECKED_BYTES
+from ladon_scrapy.sites.plugin import MAX_UNCHECKED_BYTES
 
 
 def page(*links, more=""):
