@@ -16,6 +16,12 @@ from scrapy.robotstxt import RobotParser
 _PARSED_BYTES = 512 * 1024  # section 2.5
 _RULE = re.compile(rb"\s*(?:allow|di\w+)[\s:]", re.IGNORECASE)  # the parsers accept misspellings
 _AGENT = re.compile(rb"\s*user[- ]?agent[\s:]+([^#]*)", re.IGNORECASE)
+_CONTACT = re.compile(r"(?:https?://|\+|www\.)[^\s;)]+|(?<![^\s;(])[^\s;(@]*@[^\s;)]+")
+_COMMENT = re.compile(r"\(([^()]*)\)")
+_DECLARED = re.compile(r"\bcompatible\s*[;,]([^;]*)")
+_BROWSER = re.compile(
+    r"(?<!\S)(?:mozilla|applewebkit|gecko|chrome|firefox|version|mobile|safari)(?:/\S*)?(?!\S)"
+)
 _NOT_ASCII = re.compile(rb"(?:[\x80-\xff]|%[89a-fA-F][0-9a-fA-F])+")
 _TO_PRIVATE_USE = {0xDC00 + byte: 0xF700 + byte for byte in range(0x80, 0x100)}
 # A rule read in the wrong one of these is a meaningless path, which matches nothing.
@@ -42,12 +48,26 @@ class RobotsRules:
         return self.parser.crawl_delay(self._group_of(agent))
 
     def _find_group(self, agent: str | bytes) -> str:
-        """The longest name that stands in the user agent as a whole token."""
-        agent = (agent if isinstance(agent, str) else agent.decode("latin-1")).lower()
-        for name in self._groups:
-            if name in agent and re.search(rf"(?<![\w-]){re.escape(name)}(?!(?<=\w)[\w-])", agent):
-                return name
-        return "*"
+        """The first of the crawler's names that has a group, and the longest of those there."""
+        names = _names(agent if isinstance(agent, str) else agent.decode("latin-1"))
+        places = {}
+        for group in self._groups:
+            if group in names:
+                whole_token = rf"(?<![\w./-]){re.escape(group)}(?!(?<=\w)[\w-])"
+                if match := re.search(whole_token, names):
+                    places[group] = match.start()
+        return min(places, key=places.__getitem__, default="*")
+
+
+def _names(agent: str) -> str:
+    """What a user agent calls the crawler, without its contacts, its remarks and its disguise."""
+    agent = _CONTACT.sub(" ", agent.lower())
+    comments = ";".join(_COMMENT.findall(agent))
+    products = _COMMENT.sub(" ", agent)
+    declared = " ".join(_DECLARED.findall(comments))
+    own = _BROWSER.sub(" ", products).strip()
+    versioned = " ".join(part for part in comments.split(";") if "/" in part)
+    return f"{declared} {own} {versioned}".strip() or products
 
 
 def _lines(body: bytes) -> list[bytes]:

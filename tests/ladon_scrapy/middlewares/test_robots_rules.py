@@ -84,6 +84,37 @@ def test_a_group_needs_the_whole_product_token(site, group, agent, applies):
     assert allowed(site, "a", "b", user_agent=agent) == [not applies, applies]
 
 
+CHROME = (
+    "Mozilla/5.0 (Linux; Android 6) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120 Safari/537"
+)
+
+
+@pytest.mark.parametrize(
+    ("agent", "groups", "obeyed"),
+    [
+        ("Mozilla/5.0 (compatible; MyBot/1.0)", ["Mozilla", "MyBot"], "MyBot"),
+        ("Mozilla/5.0 (compatible; MyBot/1.0)", ["Mozilla", "compatible"], "*"),
+        ("Mozilla/5.0 (MyBot/1.0; Linux)", ["Mozilla", "Linux", "MyBot"], "MyBot"),
+        ("MyBot/1.0 (+https://example.com/bot)", ["bot", "example"], "*"),
+        ("MyBot/1.0 (+https://example.com/crawler.html)", ["crawler", "MyBot"], "MyBot"),
+        ("MyBot/1.0 (a research bot; bot@example.com)", ["bot", "research"], "*"),
+        ("MyBot/1.0 (example.com/bot) bot@example.com", ["bot"], "*"),
+        ("MyBot/1.0 Framework/2", ["Framework", "MyBot"], "MyBot"),
+        ("MyBot/1.0 Framework/2", ["Framework"], "Framework"),
+        ("Acme web spider/4.0", ["Acme", "spider", "Acme web spider"], "Acme web spider"),
+        (f"{CHROME} (compatible; Nosy; nosy@example.com)", ["AppleWebKit", "Nosy"], "Nosy"),
+        (f"{CHROME} Nosy/2", ["Android", "Safari", "Nosy"], "Nosy"),
+        (CHROME, ["Android", "Mozilla"], "Mozilla"),
+    ],
+)
+def test_the_group_is_that_of_the_crawlers_own_name(agent, groups, obeyed):
+    groups = [*groups, "*"]
+    text = "".join(f"User-agent: {name}\nDisallow: /{n}\n\n" for n, name in enumerate(groups))
+    rules = rules_of(text.encode())
+    refused = [name for n, name in enumerate(groups) if not rules.allowed(f"http://h/{n}", agent)]
+    assert refused == [obeyed]
+
+
 @pytest.mark.parametrize("target", ["/robots.txt", "ftp://127.0.0.1/robots.txt", "http://["])
 def test_redirects_that_lead_nowhere_allow_everything(site, target):
     site.routes["/robots.txt"] = redirect(target)
