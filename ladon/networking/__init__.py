@@ -6,8 +6,10 @@ from ladon.networking.client import HttpClient, make_http_client
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.download import Download
 from ladon.networking.errors import (
+    BlockedError,
     CircuitOpenError,
     HttpClientError,
+    PrivateAddressError,
     RateLimitedError,
     RenderError,
     RequestTimeoutError,
@@ -27,6 +29,7 @@ from ladon.networking.types import Err, Ok, Result
 __all__ = [
     "AsyncHttpClient",
     "AsyncHttpClientProtocol",
+    "BlockedError",
     "CircuitOpenError",
     "CircuitState",
     "Download",
@@ -37,6 +40,7 @@ __all__ = [
     "HttpClientConfig",
     "HttpClientError",
     "Ok",
+    "PrivateAddressError",
     "ProxyPool",
     "RateLimitedError",
     "Render",

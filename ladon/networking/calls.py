@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
+from ladon.networking.addresses import FirstContact
 from ladon.networking.download import Download
 from ladon.networking.protocols import BodyOptions, CallOptions, GetOptions
 from ladon.networking.render import RenderChoice, check_render_choice
@@ -32,6 +33,8 @@ class Call:
     files: Any = None
     idempotent: bool | None = None
     render: RenderChoice = None
+    first_contact: FirstContact | None = field(default=None, repr=False, compare=False)
+    """That of the library's run, if one is making the call."""
     read_ahead: Callable[[Result[Any]], Awaitable[None]] | None = field(
         default=None, init=False, repr=False, compare=False
     )

@@ -1,11 +1,13 @@
 """The policy of a client."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Literal
 
+from ladon.base.options import FETCHING, CommaSeparated, check_options, option
+from ladon.networking.addresses import parse_exemption
 from ladon.networking.proxy_pool import ProxyPool, validate_proxy
 from ladon.networking.render import RenderChoice, check_render_choice
 
@@ -50,12 +52,22 @@ class HttpClientConfig:
     backend: Literal["requests", "curl-cffi"] = "requests"
     impersonate: str | None = None
     render: RenderChoice = None
+    allow_private: Sequence[str] = option(
+        (),
+        CommaSeparated("HOST"),
+        "a private host, address or network that a crawl of a public site may reach",
+        group="politeness and safety",
+        commands=FETCHING,
+    )
 
     def __post_init__(self) -> None:
         self._check_numbers()
         self._check_choices()
         self._check_credentials()
         check_render_choice(self.render)
+        check_options(self)
+        for host in self.allow_private:
+            parse_exemption(host)
         object.__setattr__(self, "retry_on_status", frozenset(self.retry_on_status))
         for name in ("default_headers", "proxies", "default_params"):
             if (mapping := getattr(self, name)) is not None:

@@ -3,8 +3,10 @@
 ::
 
     HttpClientError            also a bad URL, header or certificate, and a body over its limit
+      BlockedError
       CircuitOpenError
         HostDownError
+      PrivateAddressError
       RenderError
       RequestFilteredError
       RobotsBlockedError
@@ -16,6 +18,28 @@
 
 class HttpClientError(Exception):
     """A call gave no usable response."""
+
+    postpones = False
+    """Whether the host, and not the page, is the obstacle. The leaf is then pending, not failed."""
+    retry_at: float | None = None
+    """When the host will take requests again, in seconds since the epoch, if it has said so."""
+
+
+class BlockedError(HttpClientError):
+    """The site answered with a challenge or a block page, in place of what was asked for."""
+
+    postpones = True
+
+    def __init__(self, blocker: str, status_code: int) -> None:
+        super().__init__(blocker, status_code)
+        self.blocker = blocker
+        """Whose page it was: a vendor's name, or ``"blocked_if"``."""
+        self.status_code = status_code
+
+    def __str__(self) -> str:
+        if self.blocker == "blocked_if":
+            return f"blocked by a page that matches blocked_if (HTTP {self.status_code})"
+        return f"blocked by {self.blocker} (HTTP {self.status_code})"
 
 
 class CircuitOpenError(HttpClientError):
@@ -31,6 +55,24 @@ class CircuitOpenError(HttpClientError):
 
 class HostDownError(CircuitOpenError):
     """The host has stayed down, so the call was never sent. Its leaf is pending, not failed."""
+
+    postpones = True
+
+
+class PrivateAddressError(HttpClientError):
+    """A public site has led to a private address. No connection was made."""
+
+    def __init__(self, host: str, address: str) -> None:
+        super().__init__(host, address)
+        self.host = host
+        self.address = address
+
+    def __str__(self) -> str:
+        return (
+            f"{self.host} is at the private address {self.address}, which is not reached from a "
+            f"public site. If it is yours, add --allow-private {self.host} (allow_private in a "
+            "client's config)"
+        )
 
 
 class RenderError(HttpClientError):

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ladon.networking.addresses import FirstContact
 from ladon.networking.circuit_breaker import CircuitBreaker, CircuitState
 from ladon.networking.config import HttpClientConfig, is_seconds, require
 from ladon.networking.urls import host_of
@@ -16,6 +17,8 @@ class Policy:
         self.obeys_robots_tags = config.respect_robots_txt
         self.breakers: dict[str, CircuitBreaker] = {}
         self.crawl_delays: dict[str, float] = {}
+        self.first_contact: FirstContact | None = None
+        """Set if the client serves one run only. Otherwise each call brings its run's."""
 
     @property
     def cookies(self) -> "CookieJar":

@@ -1,9 +1,11 @@
 """The one place where ``HttpClientConfig`` meets Scrapy's settings."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Iterable
 from importlib.util import find_spec
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from ladon.base.errors import UsageError, nearest
 from ladon.base.extras import require_extra
 from ladon.base.options import json_object
 from ladon.engine.loading import load
+from ladon.networking.addresses import DEFAULT_PRIVATE_NETWORKS, FirstContact
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.policy import Policy
 from ladon.networking.proxy_pool import RoundRobinProxyPool
@@ -62,6 +65,7 @@ def spider_policy(settings: BaseSettings) -> Policy:
     patient = retries and config.circuit_breaker_failure_threshold is None
     settings.set("LADON_OUTAGE_PATIENCE", 60.0 if patient else 0.0, _ADDON)
     policy = Policy(config)
+    policy.first_contact = FirstContact()
     policy.obeys_robots_tags = settings.getbool("LADON_OBEY_ROBOTS_TAGS")
     return policy
 
@@ -98,6 +102,7 @@ def _apply(
         require_extra("socks")
     json_setting(settings, "LADON_REQUEST_META")
     _check_scheduler(settings)
+    _settle_private_networks(settings)
     # Settled here, since a replay turns ROBOTSTXT_OBEY off and must still follow the same links.
     settings.setdefault("LADON_OBEY_ROBOTS_TAGS", settings.getbool("ROBOTSTXT_OBEY"))
     _apply_recording(settings)
@@ -110,6 +115,20 @@ def _check_scheduler(settings: BaseSettings) -> None:
             f"SCHEDULER={scheduler} cannot run Ladon: each request belongs to a call that waits in "
             "this process, and a shared queue would hand it to another. Use shard=K/N or --cluster."
         )
+
+
+def _settle_private_networks(settings: BaseSettings) -> None:
+    """From the setting, or else the environment, which a cluster's workers would not share."""
+    name = "LADON_PRIVATE_NETWORKS"
+    if settings[name] is None:
+        settings.set(name, os.environ.get(name) or DEFAULT_PRIVATE_NETWORKS, FORCED)
+    networks = [text for each in settings.getlist(name) if (text := str(each).strip())]
+    for network in networks:
+        try:
+            ip_network(network, strict=False)
+        except ValueError:
+            raise UsageError(f"{name}: {network!r} is no network, such as 10.0.0.0/8") from None
+    settings.set(name, networks, FORCED)
 
 
 def _apply_recording(settings: BaseSettings) -> None:

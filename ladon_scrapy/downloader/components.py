@@ -33,6 +33,7 @@ _LIGHTER = {
 _ADDED = {
     "breaker.BreakerMiddleware": 75,
     "identity.AuthObjectMiddleware": 560,
+    "addresses.PrivateAddressMiddleware": 790,
     "resend.ResendMiddleware": 800,
     "recording.RecordingMiddleware": 950,
 }

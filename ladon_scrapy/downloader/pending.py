@@ -18,6 +18,12 @@ FOREIGN = "ladon_foreign"
 """True once a request has left the origin that the adapter named: no secret goes with it."""
 WIRE_URL = "ladon_wire_url"
 """The URL with its secret parameters. Only the download handler gets it, so no log does."""
+CAUSED_BY = "ladon_caused_by"
+"""The URL of the response that asked for this request, as a rendered page asks for a script."""
+FIRST_CONTACT = "ladon_first_contact"
+"""The call's ``first_contact``."""
+INCIDENTAL = "ladon_incidental"
+"""True for a request that nothing depends on. It is not retried, and waits out no outage."""
 
 
 class PendingCall:

@@ -11,10 +11,18 @@ from scrapy.http.request import NO_CALLBACK
 from ladon.networking.calls import Call
 from ladon.networking.urls import host_of
 from ladon_scrapy.compat.slots import chosen_slot
-from ladon_scrapy.downloader.pending import CALL, FOREIGN, PendingCall, policy_of
+from ladon_scrapy.downloader.pending import (
+    CALL,
+    CAUSED_BY,
+    FIRST_CONTACT,
+    FOREIGN,
+    PendingCall,
+    policy_of,
+)
 from ladon_scrapy.downloader.requests import RequestBuilder
 from ladon_scrapy.downloader.results import NETWORK_ERRORS
 from ladon_scrapy.http11.errors import Refused
+from ladon_scrapy.http11.guard import GUARD
 
 PROBE = "ladon_probe"
 ROBOTS_REQUEST = "is_robotstxt_request"  # Scrapy's key
@@ -44,6 +52,15 @@ def robots_request(url: str, routing: Mapping[str, Any]) -> Request:
     request = anonymous_request(url, routing)
     request.meta.update({"dont_obey_robotstxt": True, ROBOTS_REQUEST: True})
     return request
+
+
+def provenance(request: Request) -> dict[str, Any]:
+    """The meta that keeps a request on this one's behalf from the same private addresses."""
+    meta = request.meta
+    kept = {key: meta[key] for key in (FIRST_CONTACT, CAUSED_BY, GUARD) if key in meta}
+    if redirects := meta.get("redirect_urls"):
+        kept[CAUSED_BY] = redirects[-1]
+    return kept
 
 
 def had_session(request: Request) -> bool:
@@ -91,7 +108,7 @@ class Prober:
 
     async def _send(self, probe: Request, like: Request) -> int | Exception | None:
         meta: dict[str, Any] = probe.meta
-        meta.update(_PROBE_META)
+        meta.update(_PROBE_META | provenance(like))
         if (slot := chosen_slot(like.meta)) is not None:
             meta["download_slot"] = slot
         self._crawler.stats.inc_value("downloader/probe_count")

@@ -13,7 +13,7 @@ from ladon.networking.calls import Call
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.urls import form_encoded, with_query
 from ladon_scrapy.downloader.origin import bind
-from ladon_scrapy.downloader.pending import CALL, LOWER_MAXSIZE, PendingCall
+from ladon_scrapy.downloader.pending import CALL, FIRST_CONTACT, LOWER_MAXSIZE, PendingCall
 from ladon_scrapy.downloader.urls import wire_form
 from ladon_scrapy.http11.exchange import CONNECT_TIMEOUT, READ_TIMEOUT
 from ladon_scrapy.http11.headers import as_bytes, checked_headers
@@ -48,6 +48,8 @@ class RequestBuilder:
             if content_type and all(name.lower() != b"content-type" for name in headers or ()):
                 headers = {**(headers or {}), b"Content-Type": content_type}
         meta = {**self._meta, CALL: pending}
+        if call.first_contact is not None:
+            meta[FIRST_CONTACT] = call.first_contact
         if call.timeout is not None:
             meta |= {"download_timeout": call.timeout, CONNECT_TIMEOUT: None, READ_TIMEOUT: None}
         if not call.allow_redirects:

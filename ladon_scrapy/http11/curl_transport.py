@@ -15,8 +15,9 @@ from scrapy.settings import BaseSettings
 from ladon.base.errors import UsageError
 from ladon.networking.urls import host_of
 from ladon_scrapy.compat.curl import call_before_each_request
-from ladon_scrapy.http11.errors import StaleConnectionError
+from ladon_scrapy.http11.errors import Refused, StaleConnectionError
 from ladon_scrapy.http11.exchange import Exchange
+from ladon_scrapy.http11.guard import GUARD, permitted_addresses
 from ladon_scrapy.http11.head import Head, invalid
 from ladon_scrapy.http11.headers import checked_headers
 from ladon_scrapy.http11.pool import MOST_IDLE, connection_limit
@@ -25,6 +26,7 @@ from ladon_scrapy.http11.tls import bad_certificate, ca_bundle, client_certifica
 
 _ERRORS: dict[int, type[Exception]] = {
     CurlECode.COULDNT_RESOLVE_HOST: exceptions.CannotResolveHostError,
+    CurlECode.COULDNT_RESOLVE_PROXY: exceptions.CannotResolveHostError,
     CurlECode.COULDNT_CONNECT: exceptions.DownloadConnectionRefusedError,
     CurlECode.PARTIAL_FILE: exceptions.ResponseDataLossError,
 }
@@ -149,6 +151,13 @@ class _Reader:
         if self._sent:
             self.error = StaleConnectionError("the connection was closed before a response")
             return False
+        request = self._exchange.request
+        if GUARD in request.meta and not request.meta.get("proxy"):
+            try:  # curl's own lookup may have found other addresses than those checked ahead
+                permitted_addresses(request.meta[GUARD], request.url, [address])
+            except Refused as refusal:
+                self.error = refusal
+                return False
         self._sent, self._exchange.peer = True, address
         self._exchange.sent()
         return True

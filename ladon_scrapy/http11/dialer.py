@@ -14,8 +14,10 @@ from scrapy.settings import BaseSettings
 
 from ladon.base.errors import MissingExtraError
 from ladon.base.extras import require_extra
+from ladon.networking.addresses import PrivateNetworks
 from ladon_scrapy.http11.connection import Connection
 from ladon_scrapy.http11.errors import OutOfFilesError, Refused
+from ladon_scrapy.http11.guard import permitted_addresses
 from ladon_scrapy.http11.head import Head
 from ladon_scrapy.http11.resolver import Resolver
 from ladon_scrapy.http11.tls import bad_certificate, tls_context
@@ -32,6 +34,8 @@ class Route(NamedTuple):
     proxy_headers: tuple[tuple[str, str], ...]
     proxy_credentials: tuple[str, str] | None
     bind: Any
+    guard: PrivateNetworks | None
+    """The networks to stay out of, if there is no proxy."""
 
 
 class Dialer:
@@ -48,7 +52,7 @@ class Dialer:
             if proxy is not None and socks:
                 sock = await _through_socks(proxy, route.proxy_credentials, target)
             else:
-                sock = await self._open(first, route.bind, "" if proxy is None else "the proxy ")
+                sock = await self._open(first, route)
             connection = await self._wrap(sock, first, is_proxy=first is proxy)
             if first is proxy and target.scheme == "https":
                 first = target
@@ -63,8 +67,9 @@ class Dialer:
             _log_tls(connection)
         return connection
 
-    async def _open(self, url: SplitResult, bind: Any, whom: str) -> socket.socket:
-        host, port = url.hostname or "", _port(url)
+    async def _open(self, url: SplitResult, route: Route) -> socket.socket:
+        host, port, bind = url.hostname or "", _port(url), route.bind
+        whom = "the proxy " if route.proxy else ""
         try:
             addresses = await self.resolver.resolve(host, port)
         except (OSError, UnicodeError) as error:
@@ -72,6 +77,10 @@ class Dialer:
             raise exceptions.CannotResolveHostError(
                 f"cannot resolve {whom}{host}: {_cause(error)}"
             ) from None
+        if route.guard is not None:
+            found = [info[4][0] for info in addresses]
+            permitted = permitted_addresses(route.guard, route.origin, found)
+            addresses = [info for info in addresses if info[4][0] in permitted]
         try:
             own = (bind, 0) if isinstance(bind, str) else bind
             local = await self.resolver.resolve(own[0] or "0.0.0.0", int(own[1])) if bind else None

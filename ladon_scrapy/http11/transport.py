@@ -14,6 +14,7 @@ from ladon_scrapy.http11.connection import Connection
 from ladon_scrapy.http11.dialer import Dialer, Route
 from ladon_scrapy.http11.errors import Refused
 from ladon_scrapy.http11.exchange import Exchange
+from ladon_scrapy.http11.guard import GUARD
 from ladon_scrapy.http11.pool import Pool
 from ladon_scrapy.http11.state import wire_state
 
@@ -41,10 +42,11 @@ class HttpTransport:
                 target = origin + target
                 extra = "".join(f"{k}: {v}\r\n" for k, v in route.proxy_headers).encode()
         message = _message(request, target, authority, extra)
-        key = route or origin
+        guard = meta.get(GUARD)
+        key = route or (origin, guard)  # a guarded request takes only a checked connection
         wanted = None if wire_state(request).needs_new_connection else key
         if (connection := self._pool.reuse(wanted)) is None:
-            route = route or Route(origin, None, (), None, self._bind)
+            route = route or Route(origin, None, (), None, self._bind, guard)
             connection = await self._pool.open(wanted, partial(self._connect, route, exchange))
         exchange.peer, exchange.certificate = connection.peer, connection.certificate
         total, _, read = exchange.timeouts
@@ -78,7 +80,8 @@ class HttpTransport:
         if proxy and not proxy.lower().startswith(("http://", "https://", "socks4", "socks5")):
             raise Refused(f"{proxy.partition(':')[0]}: is no kind of proxy that is supported")
         bind = bind if bind is None or isinstance(bind, str) else tuple(bind)
-        return Route(origin, proxy or None, headers, exchange.proxy_credentials(), bind)
+        guard = None if proxy else meta.get(GUARD)
+        return Route(origin, proxy or None, headers, exchange.proxy_credentials(), bind, guard)
 
     async def close(self) -> None:
         self._dialer.resolver.close()

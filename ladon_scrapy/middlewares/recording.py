@@ -22,6 +22,7 @@ from ladon_scrapy.middlewares.redirect import without_secrets
 
 # What a parser may need. Any other header may be a cookie, a token or an echo of a key.
 _KEPT_HEADERS = {
+    b"cache-control",
     b"content-disposition",
     b"content-encoding",
     b"content-language",
@@ -134,7 +135,11 @@ class RecordingStorage:
 
 
 def _is_kept(name: bytes) -> bool:
-    return name in _KEPT_HEADERS or name.endswith((b"-count", b"-page", b"-pages", b"-total"))
+    return (
+        name in _KEPT_HEADERS
+        or name.startswith(b"access-control-")  # a rendered page needs these to read another origin
+        or name.endswith((b"-count", b"-page", b"-pages", b"-total"))
+    )
 
 
 def _key(request: Request) -> bytes:

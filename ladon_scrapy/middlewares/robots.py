@@ -16,12 +16,17 @@ from scrapy.utils.misc import build_from_crawler, load_object
 from w3lib.encoding import http_content_type_encoding
 from w3lib.url import safe_url_string
 
-from ladon.networking.errors import HostDownError, HttpClientError, RobotsBlockedError
+from ladon.networking.errors import (
+    HostDownError,
+    HttpClientError,
+    PrivateAddressError,
+    RobotsBlockedError,
+)
 from ladon.networking.urls import host_of
 from ladon_scrapy.compat import internals
 from ladon_scrapy.downloader.paced import paced
-from ladon_scrapy.downloader.pending import policy_of
-from ladon_scrapy.downloader.probes import PROBE, origin_of, robots_request
+from ladon_scrapy.downloader.pending import CAUSED_BY, INCIDENTAL, policy_of
+from ladon_scrapy.downloader.probes import PROBE, origin_of, provenance, robots_request
 from ladon_scrapy.downloader.results import NETWORK_ERRORS, client_error
 from ladon_scrapy.downloader.urls import wire_form
 from ladon_scrapy.http11.errors import Refused
@@ -44,7 +49,8 @@ class _Site:
     """When the file could last not be read, if an outage would explain that."""
     failures: int = 0
     expires: float = 0.0
-    fetch: asyncio.Task[None] | None = None
+    fetch: asyncio.Task[HttpClientError | None] | None = None
+    """It gives the error of a host that was not asked, which is then the page's error too."""
 
 
 class RobotsMiddleware(RobotsTxtMiddleware):
@@ -97,13 +103,15 @@ class RobotsMiddleware(RobotsTxtMiddleware):
 
     async def _read_and_enforce(self, site: _Site, origin: str, request: Request) -> None:
         host = host_of(origin)
-        health = None if PROBE in request.meta else paced(self.crawler).controller.health(host)
+        health = None
+        if PROBE not in request.meta and INCIDENTAL not in request.meta:
+            health = paced(self.crawler).controller.health(host)
         stale = site.expires < monotonic()
         for _ in range(_MOST_READS):
             if site.fetch is None and stale:
                 site.fetch = asyncio.create_task(self._read(site, origin, request))
-            if site.fetch is not None:
-                await asyncio.shield(site.fetch)
+            if site.fetch is not None and (refusal := await asyncio.shield(site.fetch)):
+                raise Refused(refusal)
             if health is None or (failed_at := site.failed_at) is None:
                 break
             trouble = site.trouble
@@ -117,14 +125,17 @@ class RobotsMiddleware(RobotsTxtMiddleware):
             stale = site.failed_at == failed_at
         self._enforce(site, origin, request)
 
-    async def _read(self, site: _Site, origin: str, cause: Request) -> None:
+    async def _read(self, site: _Site, origin: str, cause: Request) -> HttpClientError | None:
         url = f"{origin}/robots.txt"
         self.crawler.stats.inc_value("robotstxt/request_count")
         keep = self._retry_seconds
         try:
             response = await self._download(url, cause)
         except Exception as error:
-            trouble = f"robots.txt is unreachable: {client_error(error, url)}"
+            reason = client_error(error, url)
+            if reason.postpones or isinstance(reason, PrivateAddressError):
+                return reason
+            trouble = f"robots.txt is unreachable: {reason}"
             self._unreadable(site, trouble, isinstance(error, NETWORK_ERRORS))
         else:
             await self._learn(site, cause, response)
@@ -133,16 +144,22 @@ class RobotsMiddleware(RobotsTxtMiddleware):
         finally:
             site.fetch = None
         site.expires = monotonic() + keep
+        return None
 
     async def _download(self, url: str, cause: Request) -> Response:
         """The file. Redirects that lead nowhere leave a 3xx, which means that there is none."""
+        led_by = provenance(cause)
         for _ in range(1 + _MOST_REDIRECTS):
             request = robots_request(url, cause.meta)
+            request.meta.update(led_by)
+            if INCIDENTAL in cause.meta:
+                request.meta["dont_retry"] = True
             request.meta["dont_redirect"], request.priority = True, self.DOWNLOAD_PRIORITY
             response = await self.crawler.engine.download_async(request)
             location = response.headers.get(b"Location")
             if not (300 <= response.status < 400 and location):
                 break
+            led_by = provenance(request) | {CAUSED_BY: url}
             try:
                 url, _credentials = wire_form(response.urljoin(safe_url_string(location)))
             except (ValueError, HttpClientError):
