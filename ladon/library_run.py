@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from ladon.base.text import redact
+from ladon.engine.calls import CallResult
 from ladon.engine.checkpoints import OpenJob
 from ladon.engine.drivers import LoopDriver, ThreadDriver
-from ladon.engine.executor import StageCall, StageExecutor
+from ladon.engine.executor import StageExecutor
 from ladon.engine.frontier import Limits
 from ladon.engine.lifecycle import RunLifecycle, Work
 from ladon.engine.listener import Undelivered
@@ -108,9 +109,8 @@ class LibraryRun(RunLifecycle):
         super().planned(root)
         self._roots.append(root)
 
-    async def deliver(
-        self, leaf: Leaf, records: Sequence[object], call: StageCall
-    ) -> Sequence[object]:
+    async def deliver(self, leaf: Leaf, result: CallResult) -> Sequence[object]:
+        records = result.records
         if self._callback is not None:
             try:
                 for record in records:

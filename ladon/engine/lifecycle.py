@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ladon.base.errors import ExplainedError
+from ladon.engine.calls import ALWAYS_FATAL
 from ladon.engine.checkpoints import CheckpointStore, OpenJob
 from ladon.engine.checks import CheckFailedError, Totals, failed_checks, too_many_failures
 from ladon.engine.config import RunConfig
 from ladon.engine.drivers import Driver
-from ladon.engine.executor import ALWAYS_FATAL, StageExecutor
+from ladon.engine.executor import StageExecutor
 from ladon.engine.frontier import Limits
 from ladon.engine.listener import CrawlListener, RelayedError, describe
 from ladon.engine.nodes import Counts, Failure, Root

@@ -4,11 +4,10 @@ import logging
 import traceback
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from ladon.base.errors import ExplainedError
 from ladon.base.text import one_line, printable, redact
-from ladon.engine.executor import StageCall
+from ladon.engine.calls import CallResult
 from ladon.engine.nodes import Failure, Leaf, Root
 from ladon.networking.errors import HttpClientError
 from ladon.plugins.errors import PluginError
@@ -53,25 +52,24 @@ class CrawlListener:
             self._warnings.add(text)
             self._logger.warning("%s: %s", self._plugin_name, text)
 
-    def kept(self, response: Any) -> object:
+    def kept(self, response: object) -> object:
         """What to keep of a call's response for its children."""
         return None
 
-    async def deliver_extras(self, call: StageCall) -> Sequence[object]:
+    async def deliver_extras(self, result: CallResult) -> Sequence[object]:
         """Pass on the items that middlewares made of a page that has no records."""
         return ()
 
-    def raised(self, call: StageCall) -> None:
-        """The call ended with an exception."""
+    def raised(self, result: CallResult) -> CallResult:
+        """A call ended with an exception. Returns the result to go on with."""
+        return result
 
-    async def deliver(
-        self, leaf: Leaf, records: Sequence[object], call: StageCall
-    ) -> Sequence[object] | None:
+    async def deliver(self, leaf: Leaf, result: CallResult) -> Sequence[object] | None:
         """Pass records on, and return the items that they became: none if they were dropped.
 
         ``None`` leaves the leaf pending until the listener calls ``Traversal.settle``.
         """
-        return records
+        return result.records
 
     def mostly_waiting(self) -> None:
         self._logger.warning(

@@ -9,14 +9,16 @@ from dataclasses import replace
 from time import monotonic, process_time
 
 from ladon.codec import CodecError
+from ladon.engine.calls import BRANCH_ERRORS, CallResult, Ending, StageCall
 from ladon.engine.checkpoints import SOURCE, CheckpointStore
 from ladon.engine.config import RunConfig
 from ladon.engine.drivers import Driver
-from ladon.engine.executor import BRANCH_ERRORS, Ending, StageCall, StageExecutor
+from ladon.engine.executor import StageExecutor
 from ladon.engine.frontier import Frontier, Limits
 from ladon.engine.listener import CrawlListener, Undelivered
 from ladon.engine.nodes import Branch, Failure, Leaf
 from ladon.engine.stages import Stages
+from ladon.networking.tracker import ResponseTracker
 from ladon.plugins.models import Expansion
 
 
@@ -58,7 +60,8 @@ class Traversal:
 
     def abandon(self) -> None:
         """The calls under way are being cancelled."""
-        self._stopped = self._executor.abandoned = True
+        self._stopped = True
+        self._executor.abandon()
 
     async def _work(self, node: Branch | Leaf | None) -> None:
         frontier = self.frontier
@@ -108,26 +111,26 @@ class Traversal:
             self._began = None
             self._listener.mostly_waiting()
 
-    async def _call(self, call: StageCall) -> StageCall:
-        await self._executor.run(call)
-        if call.ending is Ending.FAILED or call.ending is Ending.FATAL:
-            self._listener.raised(call)
-        return call
+    async def _call(self, call: StageCall) -> CallResult:
+        result = await self._executor.run(call)
+        if result.ending is Ending.FAILED or result.ending is Ending.FATAL:
+            return self._listener.raised(result)
+        return result
 
     async def _discover(self) -> None:
         found, response = self._store.recall(SOURCE), None
         if not isinstance(found, Expansion):
-            call = await self._call(StageCall(self._stages.source, None))
-            if call.ending is Ending.FATAL:
-                raise call.error
-            response = self._listener.kept(call.response)
-            await self._attach_extras(SOURCE, call)
-            if call.ending is Ending.RETURNED:
-                found = self._store.expanded(None, call.value, call)
+            result = await self._call(StageCall(self._stages.source, None))
+            if result.ending is Ending.FATAL:
+                raise result.exception()
+            response = self._listener.kept(result.response)
+            await self._attach_extras(SOURCE, result)
+            if result.expansion is not None:
+                found = self._store.expanded(None, result.expansion, result.log)
             else:
                 found = Expansion(None)
-                self._skip(SOURCE, call)
-            for ref, error in call.gaps:
+                self._skip(SOURCE, result)
+            for ref, error in result.log.gaps:
                 self.counts.failed_branches += 1
                 self._listener.failed(None, Failure(ref, "expand", error))
         refs = found.child_refs
@@ -150,93 +153,107 @@ class Traversal:
         self, branch: Branch, wants_records: bool
     ) -> Expansion | BaseException | None:
         subtree, frontier = branch.subtree, self.frontier
-        call = StageCall(self._stages.expanders[branch.level], branch.ref, branch.response)
-        call.takes_records = wants_records and self._stages.sink is not None
-        if subtree.depth or self._keep_going:
-            call.survives = (Exception,)
-        elif branch.level:
-            call.survives = BRANCH_ERRORS
-        await self._call(call)
-        if call.ending is Ending.FATAL:
+        call = StageCall(
+            self._stages.expanders[branch.level],
+            branch.ref,
+            branch.response,
+            survives=self._survivable_errors(branch),
+            takes_records=wants_records and self._stages.sink is not None,
+        )
+        result = await self._call(call)
+        if result.ending is Ending.FATAL:
             if subtree.depth:
-                raise call.error
-            return call.error
+                raise result.exception()
+            return result.exception()
         expansion: Expansion | None = None
-        if call.ending is Ending.RETURNED:
-            found = call.value
+        if result.expansion is not None:
+            found = result.expansion
             if found.follow:
                 found = replace(found, follow=frontier.following.unseen(branch, found.follow))
-            expansion = self._store.expanded(branch, found, call)
-            self.unsaved_records += len(found.records) * (self._stages.sink is None)
-        elif call.ending is Ending.FAILED:
-            branch.failure = Failure(branch.ref, "expand", call.error)
-            self._store.failed(branch.id, branch.failure, call)
+            expansion = self._store.expanded(branch, found, result.log)
+            if self._stages.sink is None:
+                self.unsaved_records += len(found.records)
+        elif result.ending is Ending.FAILED:
+            branch.failure = Failure(branch.ref, "expand", result.exception())
+            self._store.failed(branch.id, branch.failure, result.log)
         else:
-            self._skip(branch.id, call)
-        branch.response = self._listener.kept(call.response)
-        if not (records := call.records):
-            await self._attach_extras(branch.id, call)
+            self._skip(branch.id, result)
+        branch.response = self._listener.kept(result.response)
+        if result.expansion is None or not result.records:
+            await self._attach_extras(branch.id, result)
         elif frontier.has_room(subtree.root):
-            branch.record, call.calls = call.value.record, []  # the branch has counted them
+            branch.record = result.expansion.record
             leaf = frontier.page_leaf(branch, self._store.page(branch.id))
-            await self._deliver(leaf, records, call)
+            # The branch has counted the requests.
+            await self._deliver(leaf, result._replace(log=ResponseTracker()))
         return expansion
 
-    async def _attach_extras(self, node: int, call: StageCall) -> None:
-        if call.items:
-            self._store.attach(node, await self._listener.deliver_extras(call))
+    def _survivable_errors(self, branch: Branch) -> tuple[type[BaseException], ...]:
+        """The errors of its expander that fail only this branch, and not the run."""
+        if branch.subtree.depth or self._keep_going:
+            return (Exception,)
+        return BRANCH_ERRORS if branch.level else ()
 
-    def _skip(self, node: int, call: StageCall) -> None:
-        if call.ending is Ending.POSTPONED:
+    async def _attach_extras(self, node: int, result: CallResult) -> None:
+        if result.extras:
+            self._store.attach(node, await self._listener.deliver_extras(result))
+
+    def _skip(self, node: int, result: CallResult) -> None:
+        if result.ending is Ending.POSTPONED:
             self.postponed += 1
         else:
             self.counts.skipped_branches += 1
-            self._store.skipped(node, call)
+            self._store.skipped(node, result.log)
 
     async def _consume(self, leaf: Leaf) -> None:
         assert self._stages.sink is not None
-        call = StageCall(self._stages.sink, leaf.ref, leaf.parent.response)
-        call.validator = leaf.validator
-        ending = (await self._call(call)).ending
+        call = StageCall(self._stages.sink, leaf.ref, leaf.parent.response, leaf.validator)
+        result = await self._call(call)
+        ending = result.ending
         if ending is Ending.RETURNED or ending is Ending.SKIPPED:
-            await self._deliver(leaf, call.records, call)
+            await self._deliver(leaf, result)
         elif ending is Ending.UNCHANGED:
-            self._store.unchanged(leaf.id, call)
+            self._store.unchanged(leaf.id, result.log)
             self._count(leaf, saved=True)
             self.attempts += 1
             self._listener.attempted(())
         elif ending is Ending.FAILED:
-            self.settle(leaf, call, Undelivered(call.failed_in or "consume", call.error))
+            failure = Undelivered(result.failed_in or "consume", result.exception())
+            self.settle(leaf, result.log, failure)
         elif ending is Ending.POSTPONED:
             self.postponed += 1
         else:
-            raise call.error
+            raise result.exception()
         self.frontier.finish_leaf(leaf)
 
-    async def _deliver(self, leaf: Leaf, records: Sequence[object], call: StageCall) -> None:
+    async def _deliver(self, leaf: Leaf, result: CallResult) -> None:
         try:
-            if (items := await self._listener.deliver(leaf, records, call)) is not None:
-                self.settle(leaf, call, items)
+            items = await self._listener.deliver(leaf, result)
         except Undelivered as undelivered:
-            self.settle(leaf, call, undelivered)
+            self.settle(leaf, result.log, undelivered)
+            return
+        if items is not None:
+            self.settle(leaf, result.log, items)
 
     def _count(self, leaf: Leaf, saved: bool) -> None:
         for counts in (self.counts, leaf.parent.subtree.root.counts):
             counts.saved += saved
             counts.dropped += not saved
 
-    def settle(self, leaf: Leaf, call: StageCall, result: Sequence[object] | Undelivered) -> None:
+    def settle(
+        self, leaf: Leaf, log: ResponseTracker, result: Sequence[object] | Undelivered
+    ) -> None:
         """Record and count a leaf: saved as these items, dropped if there are none, or failed."""
         root = leaf.parent.subtree.root
         if not isinstance(result, Undelivered):
             try:
-                self._store.saved(leaf.id, result, call)
+                self._store.saved(leaf.id, result, log)
                 self._count(leaf, saved=bool(result))
             except CodecError as error:
                 result = Undelivered("store", error)
         if isinstance(result, Undelivered):
             failure = Failure(leaf.ref, result.stage, result.error, leaf.index)
-            self._store.failed(leaf.id, failure, call)
+            self._store.failed(leaf.id, failure, log)
             for counts in (self.counts, root.counts):
                 counts.failed += 1
                 counts.unconsumed += result.stage == "consume"

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from ladon.networking.calls import Call
 from ladon.networking.errors import HostDownError, RequestFilteredError
@@ -64,37 +64,66 @@ class ReadAhead:
 
 
 class ResponseTracker:
-    """The state of one stage call that clients read and write.
+    """The log of the responses that one attempt of a stage call got. Clients write it.
 
-    Part of a call can be judged by itself, under a tracker whose ``outer`` is the call's.
+    Part of an attempt can be judged by itself, in a log whose ``outer`` is the attempt's.
     """
 
-    role = "consume"
-    outer: "ResponseTracker | None" = None
     got_data = False
     """Whether any response was below 400."""
     filtered = False
     """Whether one of the user's Scrapy components dropped a request."""
     unsent = False
     """Whether a request was not sent because its host is down."""
-    validator: Validator | None = None
-    """What an earlier run stored for the call's one request."""
-    relayed_validator: Validator | None = None
-    """The new validator of a call that another process made."""
     listed_since: datetime | None = None
     """The call left out refs whose version is an earlier date, so those may still exist."""
-    read_ahead: ReadAhead | None = None
-    """Its stage's, if that stage's calls overlap."""
+    is_provisional = False
+    """Whether a spider middleware may still hold one of the call's records. If the run does not
+    come to its end, the call must be made again."""
     read_already: Any = None
-    """What that work made of the call's first response."""
+    """What ``read_ahead`` made of the call's first response."""
     _first: Call | None = None
     _first_meta: dict[str, Any] | None = None
     _is_conditional = False
+    _relayed_validator: Validator | None = None
 
-    def __init__(self) -> None:
-        self.calls: list[tuple[str, int | None, int]] = []  # URL, status, attempts
+    def __init__(
+        self,
+        role: str = "consume",
+        validator: Validator | None = None,
+        read_ahead: ReadAhead | None = None,
+        last_update: datetime | None = None,
+        outer: "ResponseTracker | None" = None,
+    ) -> None:
+        self.role = role
+        self.validator = validator
+        """What an earlier run stored for the call's one request."""
+        self.read_ahead = read_ahead
+        """Its stage's, if that stage's calls overlap."""
+        self.last_update: datetime | None = last_update if outer is None else outer.last_update
+        self.outer = outer
+        self.calls: list[tuple[str, int | None, int]] = []
+        """The URL, status and attempts of each request."""
         self.gaps: list[tuple[object, Exception]] = []
+        """The refs that a source could not read, each with its error."""
         self._error_pages: list[ErrorPageMeta] = []
+
+    @classmethod
+    def relayed(
+        cls,
+        role: str,
+        calls: list[tuple[str, int | None, int]],
+        gaps: list[tuple[object, Exception]],
+        listed_since: datetime | None,
+        new_validator: Validator | None,
+    ) -> Self:
+        """The log of an attempt that another process made."""
+        log = cls(role)
+        log.calls = calls
+        log.gaps = gaps
+        log.listed_since = listed_since
+        log._relayed_validator = new_validator
+        return log
 
     def prepare(self, call: Call) -> Call:
         if self._first is not None:
@@ -108,7 +137,7 @@ class ResponseTracker:
 
     def new_validator(self) -> Validator | None:
         if len(self.calls) != 1 or self._first is None or self._first_meta is None:
-            return self.relayed_validator
+            return self._relayed_validator
         return Validator.of(self._first, self._first_meta)
 
     def see(self, result: Result[Any]) -> Result[Any]:

@@ -108,8 +108,7 @@ class _Resolver:
 
     async def __fetch(self, source: Any, ref: Any, client: Any) -> Any:
         """A source that took an error page for data has failed, like a stage that does."""
-        seen = ResponseTracker()
-        seen.outer = TRACKER.get()
+        seen = ResponseTracker(outer=TRACKER.get())
         TRACKER.set(seen)
         try:
             data = self._fetch_from_source(source, ref, client)

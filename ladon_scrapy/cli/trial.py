@@ -16,8 +16,9 @@ from scrapy.settings import Settings
 from ladon.base.errors import UsageError
 from ladon.base.options import json_object
 from ladon.base.text import redact
+from ladon.engine.calls import Ending, StageCall
 from ladon.engine.drivers import LoopDriver
-from ladon.engine.executor import Ending, StageCall, StageExecutor
+from ladon.engine.executor import StageExecutor
 from ladon.engine.keys import follow_key
 from ladon.engine.listener import format_traceback
 from ladon.engine.loading import typed_refs
@@ -128,11 +129,13 @@ class _Trial:
                     self._say_record(record)
 
     async def _attempt(self, stage: Stage, ref: object) -> Any:
-        await self._executor.run(call := StageCall(stage, ref))
-        if call.ending is Ending.RETURNED:
-            return call.value
-        is_skipped = call.ending is Ending.SKIPPED
-        self._say("its request was filtered out" if is_skipped else format_traceback(call.error))
+        result = await self._executor.run(StageCall(stage, ref))
+        if result.ending is Ending.RETURNED:
+            return result.expansion or result.records
+        if result.ending is Ending.SKIPPED:
+            self._say("its request was filtered out")
+        else:
+            self._say(format_traceback(result.exception()))
         raise _StageFailed
 
     async def _expand(self, title: str, stage: Stage, ref: object) -> object:

@@ -12,7 +12,7 @@ class SpiderAddon(EngineAddon):
     def update_settings(self, settings: BaseSettings) -> None:
         super().update_settings(settings)
         choose_spider_middlewares(settings)
-        insist(settings, "ITEM_PROCESSOR", "ladon_scrapy.spider.delivery.Processor")
+        insist(settings, "ITEM_PROCESSOR", "ladon_scrapy.spider.pipelines.Processor")
         feeds = "ladon_scrapy.feeds.extension.DurableFeedExporter"
         replace_component(settings, "EXTENSIONS", STOCK_FEEDS, feeds)
 

@@ -1,158 +1,157 @@
-"""A leaf's items on their way through the pipelines and the callback, to the feeds."""
+"""The way of items from the spider middlewares on: the pipelines, the writer, the item signals."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, cast
 
-from scrapy import signals
-from scrapy.exceptions import CloseSpider, DropItem
+from scrapy.crawler import Crawler
+from scrapy.exceptions import DropItem
 from scrapy.http import Response
-from scrapy.pipelines import ItemPipelineManager
 
 from ladon.engine.listener import Undelivered
-from ladon_scrapy.compat.core_stats import take_over_count
-from ladon_scrapy.compat.internals import is_heard
-from ladon_scrapy.compat.logs import QuietFormatter
+from ladon.engine.nodes import Leaf
+from ladon_scrapy.compat.item_signals import ItemSignals
 from ladon_scrapy.downloader.paced import paced
-from ladon_scrapy.feeds.plain import check_exportable, is_item
+from ladon_scrapy.feeds.plain import is_item
+from ladon_scrapy.spider.writer import ItemWriter
+
+Pipelines = Callable[[object], Awaitable[object]]
 
 
 @dataclass(slots=True)
 class Delivery:
-    """One item, as it left the spider middlewares."""
+    """One item that has left the spider middlewares, and what becomes of it."""
 
-    item: Any
-    callback: Callable[[], Awaitable[object]] | None = None
-    result: Any = None
+    item: object
+    record: object = None
+    """The record that it stands for. An item that a middleware added has none."""
+    leaf: Leaf | None = None
+    result: object = None
+    """What the last pipeline returned."""
     error: Exception | None = None
-    stage: str = "pipeline"
-
-    @property
-    def final(self) -> Any:
-        """With no feed, the last pipeline need not return its item."""
-        return self.result if is_item(self.result) else self.item
+    """Why it was dropped, or failed."""
+    failed_in: str = "pipeline"
 
 
-def _check(delivery: Delivery) -> None:
-    try:
-        if delivery.error is None:
-            check_exportable(delivery.final)
-    except Exception as error:
-        delivery.error, delivery.stage = error, "export"
+DELIVERY: ContextVar[Delivery | None] = ContextVar("ladon_delivery", default=None)
+"""The delivery whose item is in the pipelines, which are given only the item."""
 
 
-class Processor(ItemPipelineManager):
-    """Scrapy's ``ITEM_PROCESSOR``.
+class ItemPath:
+    """Takes items through the pipelines to the writer, and then sends Scrapy's item signals.
 
-    The stock feed exporter listens for ``item_scraped`` and only logs a failed write. Here the
-    feeds are written first, and Scrapy then logs and signals what became of each item.
+    The stock feed exporter listens for ``item_scraped``, and only logs a failed write. Here a
+    leaf learns whether its items were written.
     """
 
-    _announcing: Delivery | None = None
+    def __init__(
+        self,
+        crawler: Crawler,
+        pipelines: Pipelines | None,
+        writer: ItemWriter,
+        stop: Callable[[BaseException], None],
+    ) -> None:
+        self.writer = writer
+        self.under_way = 0
+        """Batches that are between the middlewares and the end of their signals."""
+        self._pipelines = pipelines
+        self._stop = stop
+        self._signals = ItemSignals(crawler)
+        self._downloader = paced(crawler)
+        self._most_at_once = max(1, crawler.settings.getint("CONCURRENT_ITEMS"))
 
-    @cached_property
-    def _run(self) -> Any:
-        return cast(Any, self.crawler).spider.run
-
-    @cached_property
-    def _count_item(self) -> Callable[[], None]:
-        assert self.crawler is not None
-        return take_over_count(self.crawler, "item_scraped")
-
-    def _is_unobserved(self) -> bool:
-        """Whether a scraped item would reach no signal handler and no log."""
-        assert self.crawler is not None
-        log = self.crawler.logformatter
-        is_quiet = type(log) is QuietFormatter and not log.debug
-        return is_quiet and not is_heard(self.crawler, signals.item_scraped)
-
-    async def deliver(self, batch: Sequence[Delivery], response: Response | None) -> list[object]:
-        """The items that were exported. If one fails in a pipeline, none is."""
-        assert self.crawler is not None
-        if len(batch) > 1 and self.middlewares:
-            width = self.crawler.engine.scraper.concurrent_items
-            for start in range(0, len(batch), width):
-                await asyncio.gather(*map(self._process, batch[start : start + width]))
-        else:
-            for delivery in batch:
-                await self._process(delivery)
-        exported, failed = await self._export(batch)
-        for delivery in batch:
-            if delivery.error is None and self._is_unobserved():
-                self._count_item()
-                continue
-            self._announcing = delivery  # read at once, since nothing is awaited in between
-            await self.crawler.engine.scraper.start_itemproc_async(delivery.item, response=response)
-        await asyncio.sleep(0)  # or stages that make no request would never let the loop run
-        if failed is not None:
-            raise Undelivered(failed.stage, cast(Exception, failed.error))
-        return exported
-
-    async def _process(self, delivery: Delivery) -> None:
+    async def send(
+        self, batch: Sequence[Delivery], response: Response | None, *, write: bool = True
+    ) -> list[object]:
+        """``process`` these items, and send their signals."""
+        self.under_way += 1
         try:
-            delivery.result = delivery.item
-            if self.middlewares:
-                delivery.result = await super().process_item_async(delivery.item)
-                assert self.crawler is not None
-                if paced(self.crawler).cut_others_short:  # FilesPipeline passes such an item on
-                    raise InterruptedError("the stop dropped a pipeline's download")
-            if not is_item(delivery.result) and (self._run.feeds or not is_item(delivery.item)):
-                raise TypeError(
-                    f"a pipeline or middleware gave {delivery.result!r:.80}, which is not an item"
-                )
-            if delivery.callback is not None:
-                delivery.stage = "callback"
-                await delivery.callback()
+            items = await self.process(batch, write=write)
+        except Undelivered:
+            await self._announce(batch, response)
+            raise
+        else:
+            await self._announce(batch, response)
+            return items
+        finally:
+            self.under_way -= 1
+
+    def count_scraped(self) -> None:
+        """For an item that was processed, and whose signal Scrapy itself sends."""
+        self._signals.count_scraped()
+
+    async def process(self, batch: Sequence[Delivery], *, write: bool = True) -> list[object]:
+        """The items that passed the pipelines. If one fails, all do, with ``Undelivered``.
+
+        Without ``write`` they are only checked, and the caller writes them with their leaf's rest.
+        """
+        if self._pipelines is None:
+            for delivery in batch:
+                delivery.result = delivery.item
+        elif len(batch) == 1:
+            await self._through_pipelines(self._pipelines, batch[0])
+        else:
+            for start in range(0, len(batch), self._most_at_once):
+                some = batch[start : start + self._most_at_once]
+                await asyncio.gather(*(self._through_pipelines(self._pipelines, d) for d in some))
+        try:
+            items = self._passed(batch)
+            await self._export(items, write)
+        except Undelivered as undelivered:
+            assert isinstance(undelivered.error, Exception)
+            for delivery in batch:
+                delivery.error = delivery.error or undelivered.error
+            raise
+        return items
+
+    async def _announce(self, batch: Sequence[Delivery], response: Response | None) -> None:
+        for delivery in batch:
+            if delivery.error is not None:
+                await self._signals.failed(delivery.item, response, delivery.error)
+                continue
+            self._signals.count_scraped()
+            if self._signals.is_scraped_observed:
+                await self._signals.scraped(delivery.result, response)
+        await asyncio.sleep(0)  # or stages that make no request would never let the loop run
+
+    async def _through_pipelines(self, pipelines: Pipelines, delivery: Delivery) -> None:
+        DELIVERY.set(delivery)
+        try:
+            delivery.result = await pipelines(delivery.item)
+            if self._downloader.cut_others_short:  # FilesPipeline passes such an item on
+                raise InterruptedError("the stop dropped a pipeline's download")
         except Exception as error:
             delivery.error = error
         except SystemExit as error:  # left to end the loop, it would lose records and exit with 0
-            self._run.stop(error)
+            self._stop(error)
             delivery.error = RuntimeError(f"sys.exit({error.code!r}) was called")
+        finally:
+            DELIVERY.set(None)
 
-    async def _export(self, batch: Sequence[Delivery]) -> tuple[list[object], Delivery | None]:
-        exported: list[object] = []
-        if len(batch) > 1 and self._run.job is None and self._run.feeds is not None:
-            for delivery in batch:  # first, so that a leaf's items are written together
-                _check(delivery)
-        failed = next((d for d in batch if d.error and not isinstance(d.error, DropItem)), None)
+    def _passed(self, batch: Sequence[Delivery]) -> list[object]:
+        items = []
         for delivery in batch:
             if delivery.error is not None:
-                continue
-            if failed is not None:
-                delivery.error = failed.error
-                continue
-            try:
-                await self._run.export(item := delivery.final)
-                exported.append(item)
-            except Exception as error:
-                delivery.error, delivery.stage, failed = error, "export", delivery
-        return exported, failed
+                if not isinstance(delivery.error, DropItem):
+                    raise Undelivered(delivery.failed_in, delivery.error)
+            elif is_item(delivery.result):
+                items.append(delivery.result)
+            elif is_item(delivery.item) and not self.writer.needs_items:
+                items.append(delivery.item)
+            else:
+                text = (
+                    f"a pipeline or middleware gave {delivery.result!r:.80}, which is not an item"
+                )
+                raise Undelivered("pipeline", TypeError(text))
+        return items
 
-    async def process_item_async(self, item: Any) -> Any:
-        delivery, self._announcing = self._announcing, None
-        if delivery is None:  # from a callback or a signal handler that is not ours
-            delivery, owner = await self._run.claim(item)
-            await self._process(delivery)
-            self._run.credit(owner, *await self._export([delivery]))
-        if delivery.error is not None:
-            raise delivery.error
-        self._count_item()
-        return delivery.result
-
-    async def open_spider_async(self) -> None:
+    async def _export(self, items: Sequence[object], write: bool) -> None:
         try:
-            await super().open_spider_async()
-        except CloseSpider:
-            raise
+            if write:
+                await self.writer.write(items)
+            else:
+                for item in items:
+                    self.writer.check(item)
         except Exception as error:
-            self._run.stop(error)
-            raise CloseSpider("fatal", error=True) from error
-
-    async def close_spider_async(self) -> None:
-        try:
-            await super().close_spider_async()
-        except Exception as error:  # Scrapy would log it, and call the run finished
-            self._run.stop(error)
-        await self._run.finish()
+            raise Undelivered("export", error) from None

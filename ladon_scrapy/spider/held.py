@@ -1,98 +1,65 @@
-"""Records that went into a spider middleware and have not come out.
+"""The items that went into one spider middleware and have not come out.
 
-The middleware has either filtered such a record out or is holding it back, and only time tells
-which. Until then the leaf is pending, so a kill costs a second fetch and no record.
+It has either filtered such an item out or is holding it back, and only time tells which. An item
+is known again only as the very same object. Until then its leaf is pending, so a kill costs a
+second fetch and no record. docs/scrapy.md states the rule for users.
 """
 
-import sys
-from collections import deque
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from collections import OrderedDict
+from collections.abc import Iterable
 
-from itemadapter import ItemAdapter
+from ladon_scrapy.spider.open_leaf import Element
 
-from ladon.engine.executor import StageCall
-from ladon.engine.listener import Undelivered
-from ladon.engine.nodes import Leaf
-
-
-@dataclass(slots=True, eq=False)
-class OpenLeaf:
-    """The records of one stage call, from the middlewares until the leaf is counted."""
-
-    call: StageCall | None = None
-    leaf: Leaf | None = None
-    """Both are set when the traversal asks for the delivery."""
-    missing: int = 0
-    """How many of its items are inside the middlewares or the pipelines."""
-    ready: list["Traced"] = field(default_factory=list)
-    """The items that came out before that."""
-    exported: list[object] = field(default_factory=list)
-    error: Undelivered | None = None
-    is_waiting: bool = False
-    """Whether the traversal has moved on, and left the leaf to be settled later."""
-
-
-@dataclass(slots=True, eq=False)
-class Traced:
-    """A request or an item among the middlewares, and where it came from."""
-
-    value: Any
-    owner: OpenLeaf | None = None
-    record: object = None
-    """The record that it stands for. Of several items made of one record, the first has it."""
-    is_inside: bool = False
-    """Whether a middleware has read it and yielded nothing for it."""
-    error: Undelivered | None = None
-    """Its leaf's failure if it never comes out, since an exception ended its pass."""
+MOST_WAITING = 10_000
+"""How many items may wait for one middleware. Each takes memory, and so does its leaf."""
 
 
 class HeldItems:
-    """What one middleware has read and not yielded, oldest first."""
-
     def __init__(self) -> None:
-        self._by_id: dict[int, list[Traced]] = {}
-        self._unchecked: deque[Traced] = deque()
+        # Items are unhashable. Each is kept alive here, so its identity is not used again.
+        self._by_identity: dict[int, list[Element]] = {}
+        self._waiting: OrderedDict[Element, None] = OrderedDict()
+        self._has_forgotten = False
 
-    def add(self, traced: Traced) -> None:
-        traced.is_inside = True
-        self._by_id.setdefault(id(traced.value), []).append(traced)
+    @property
+    def may_hold_items(self) -> bool:
+        """Whether an earlier pass left an item inside, of which a new item may be a copy."""
+        return bool(self._waiting) or self._has_forgotten
 
-    def remove(self, traced: Traced) -> Traced:
-        traced.is_inside = False
-        same = self._by_id[id(traced.value)]
-        same.remove(traced)
-        if not same:
-            del self._by_id[id(traced.value)]
-        return traced
+    def __contains__(self, element: Element) -> bool:
+        return element in self._by_identity.get(id(element.value), ())
 
-    def stay(self, items: list[Traced]) -> None:
-        """Their pass has ended without them."""
-        self._unchecked += items
+    def add(self, element: Element) -> None:
+        """The middleware has read this."""
+        self._by_identity.setdefault(id(element.value), []).append(element)
 
-    def find(self, item: object) -> Traced | None:
-        same = self._by_id.get(id(item))
+    def find(self, item: object) -> Element | None:
+        same = self._by_identity.get(id(item))
         return same[0] if same else None
 
-    def find_original(self, copy: object) -> Traced | None:
-        """The oldest item, if ``copy`` has all of its fields. Copies are expected in order."""
-        waiting = self._unchecked
-        while waiting and not waiting[0].is_inside:
-            waiting.popleft()
-        with suppress(Exception):  # NumPy's arrays, for one, refuse to be compared
-            if waiting and ItemAdapter(waiting[0].value).items() <= ItemAdapter(copy).items():
-                return waiting[0]
-        return None
+    def remove(self, element: Element) -> None:
+        same = self._by_identity[id(element.value)]
+        same.remove(element)
+        if not same:
+            del self._by_identity[id(element.value)]
+        self._waiting.pop(element, None)
 
-    def filtered_out(self, most: int) -> Iterator[Traced]:
-        """To bound memory: the oldest beyond ``most``, unless something else refers to them."""
-        while len(self._unchecked) > most:
-            if (oldest := self._unchecked.popleft()).is_inside:
-                ours = 2 + (oldest.record is oldest.value)  # with the argument of getrefcount
-                if sys.getrefcount(oldest.value) <= ours:
-                    yield self.remove(oldest)
+    def wait_for(self, elements: Iterable[Element]) -> None:
+        """Their pass has ended without them."""
+        self._waiting.update(dict.fromkeys(elements))
 
-    def all(self) -> list[Traced]:
-        return [traced for same in self._by_id.values() for traced in same]
+    async def forget_oldest(self) -> None:
+        """Keep to the limit. The leaf of a forgotten item is counted without it, provisionally."""
+        while len(self._waiting) > MOST_WAITING:
+            element = next(iter(self._waiting))
+            self.remove(element)
+            self._has_forgotten = True
+            if element.owner is not None:
+                element.owner.is_provisional = True
+                await element.owner.finish(1)
+
+    def take_all(self) -> list[Element]:
+        elements = list(self._waiting)
+        for element in elements:
+            self.remove(element)
+        return elements

@@ -5,19 +5,21 @@ long after that, so a response here has a first pass, and a further one for each
 middlewares run one after another, which shows what each of them makes of each record.
 """
 
-from collections.abc import AsyncIterator, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, Self
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
+from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 from scrapy.utils.asyncgen import as_async_generator
 
 from ladon.engine.listener import Undelivered
 from ladon_scrapy.compat.spider_middlewares import Hooks, spider_hooks
 from ladon_scrapy.downloader.pending import CALL
-from ladon_scrapy.spider.held import HeldItems, Traced
+from ladon_scrapy.spider.held import HeldItems
+from ladon_scrapy.spider.open_leaf import Element, OpenLeaf
+from ladon_scrapy.spider.steps import Hook, Step
 
 
 class BypassMiddleware:
@@ -44,166 +46,179 @@ class Layer:
     """One middleware, and the items that are inside it."""
 
     def __init__(self, hooks: Hooks) -> None:
-        self.start, self.output, self.exception = hooks.start, hooks.output, hooks.exception
+        cls = type(hooks.middleware)
+        self.hooks = hooks
         self.held = HeldItems()
-        self.is_stock = type(hooks.middleware).__module__.startswith("scrapy.spidermiddlewares.")
+        self.is_stock = cls.__module__.startswith("scrapy.spidermiddlewares.")
+        method = getattr(cls, "process_spider_output_async", None)
+        self.never_holds = method is BaseSpiderMiddleware.process_spider_output_async
+        """Scrapy defines ``None`` from ``get_processed_item`` to remove the item."""
 
 
 def layers_of(crawler: Crawler) -> list[Layer]:
+    """From the spider's side to the engine's."""
     hooks = spider_hooks(crawler)
-    return [Layer(h) for h in hooks if not isinstance(h.middleware, BypassMiddleware)]
+    return [Layer(each) for each in hooks if not isinstance(each.middleware, BypassMiddleware)]
 
 
-@dataclass(slots=True)
+class _Recovery(NamedTuple):
+    """What ``process_spider_exception`` returned, and the place of the middleware to get it."""
+
+    output: Iterable[object] | AsyncIterator[object]
+    place: int
+
+
 class Pass:
-    layers: list[Layer]
-    response: Response | None
-    is_first: bool
-    """In a further pass, what a middleware adds once for each response is left out."""
-    is_start: bool = False
-    output: list[Traced] = field(default_factory=list)
-    lost: list[Traced] = field(default_factory=list)
-    """What a middleware did not read, and so will never yield."""
+    """It carries the items of one leaf at most, its ``owner``, so an exception fails no other."""
+
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        response: Response | None,
+        *,
+        is_first: bool = False,
+        is_start: bool = False,
+        owner: OpenLeaf | None = None,
+    ) -> None:
+        """Only a response's first pass has what a middleware adds once for each response."""
+        self.requests: list[Request] = []
+        self.extras: list[object] = []
+        """The items that middlewares added, and that were made of no record."""
+        self._layers = layers
+        self._response = response
+        self._is_first = is_first
+        self._is_start = is_start
+        self._owner = owner
+        self._items: list[Element] = []
+        self._gone = 0  # how many of the owner's items will never come out
+        # Other leaves' items that a middleware let go, by leaf and by the place to go on from.
+        self._released: dict[tuple[OpenLeaf, int], list[Element]] = {}
 
     async def run(
-        self, elements: list[Traced], error: Exception | None = None, first: int = 0
+        self, elements: Sequence[Element], error: Exception | None = None, first_place: int = 0
     ) -> Exception | None:
         """``error`` is raised after the elements. Returns the exception that nothing handled."""
-        response, recovered = self.response, []
-        if error is not None and (recovery := self._recover(error, first)):
-            recovered, error = [recovery], None
-        # The stock middlewares look only at requests, once the response has its depth.
-        skips_stock = response is None or "depth" in response.meta
-        for place, layer in enumerate(self.layers[first:], first):
-            if (layer.start if self.is_start else layer.output) is None:
-                continue
-            if not (elements or error or self.is_first):
-                break
-            if layer.is_stock and skips_stock and not _has_request(elements):
-                continue
-            step = _Step(layer.held, elements, error, self.is_first)
-            seen, error = error, await step.run(layer, self)
-            if error not in (None, seen) and (recovery := self._recover(error, place + 1)):
-                recovered.append(recovery)
-                error = None
-            if (unanswered := step.unanswered()) or step.read < len(elements):
-                unread = elements[step.read :]
-                for traced in (*unanswered, *unread):
-                    traced.error = None if error is None else Undelivered("middleware", error)
-                layer.held.stay(unanswered)
-                self.lost += unread
-            elements = step.output
-        self.output += elements
-        for result, place in recovered:
-            self.is_first, elements, raised = True, [], None
-            try:
-                async for value in as_async_generator(result):
-                    elements.append(Traced(value))
-            except Exception as another:
-                raised = another
-            error = await self.run(elements, raised, place) or error
+        error = await self._through_layers(elements, error, first_place)
+        for (owner, place), released in self._released.items():
+            other = Pass(self._layers, self._response, is_start=self._is_start, owner=owner)
+            await other.run(released, None, place)
+            self.requests += other.requests
+            self.extras += other.extras
+        if self._owner is not None:
+            await self._report_to(self._owner, error)
         return error
 
-    def _recover(self, error: Exception | None, first: int) -> tuple[Any, int] | None:
-        """The output of the middleware that handles an exception, and the next one's place."""
-        for place, layer in enumerate(() if self.is_start else self.layers[first:], first):
-            if layer.exception is not None:
-                try:
-                    result = layer.exception(response=self.response, exception=error)
-                except Exception as another:
-                    result = _raising(another)
-                if isinstance(result, Iterable | AsyncIterator):
-                    return result, place + 1
+    async def _report_to(self, owner: OpenLeaf, error: Exception | None) -> None:
+        if error is not None:
+            await owner.fail(Undelivered("middleware", error))
+            return
+        if self._gone:
+            await owner.finish(self._gone)
+        if self._items:
+            await owner.receive(self._items, self._response)
+
+    async def _through_layers(
+        self, elements: Sequence[Element], error: Exception | None, first_place: int
+    ) -> Exception | None:
+        recoveries: list[_Recovery] = []
+        if error is not None and (recovery := self._recover(error, first_place)):
+            recoveries.append(recovery)
+            error = None
+        for place in range(first_place, len(self._layers)):
+            if not (elements or error or self._is_first):
+                break
+            layer = self._layers[place]
+            hook = self._hook_for(layer, elements)
+            if hook is None:
+                continue
+            step = Step(layer.held, elements, error, self._is_first)
+            given, error = error, await step.run(hook)
+            is_new = error is not None and error is not given
+            if is_new and (recovery := self._recover(error, place + 1)):
+                recoveries.append(recovery)
+                error = None
+            if step.has_remains:
+                await self._account_for_remains(layer, step)
+            elements = self._without_released(step.output, place + 1)
+        self._collect(elements)
+        for recovery in recoveries:
+            error = await self._run_recovery(recovery) or error
+        return error
+
+    def _hook_for(self, layer: Layer, elements: Sequence[Element]) -> Hook | None:
+        """The middleware's method for this pass, unless it has nothing to do."""
+        # The stock middlewares look only at requests, once the response has its depth.
+        has_depth = self._response is None or "depth" in self._response.meta
+        if layer.is_stock and has_depth and not _has_request(elements):
+            return None
+        if self._is_start:
+            return layer.hooks.start
+        method = layer.hooks.output
+        if method is None:
+            return None
+        return lambda step: method(response=self._response, result=step)
+
+    async def _account_for_remains(self, layer: Layer, step: Step) -> None:
+        """What the middleware did not read is gone. What it read may yet come out."""
+        gone, inside = list(step.unread()), step.left_inside()
+        if layer.never_holds:
+            for element in inside:
+                layer.held.remove(element)
+            gone += inside
+        else:
+            layer.held.wait_for(inside)
+            await layer.held.forget_oldest()
+        self._gone += sum(element.owner is not None for element in gone)
+
+    def _without_released(self, output: list[Element], next_place: int) -> list[Element]:
+        own = []
+        for element in output:
+            if element.owner is None or element.owner is self._owner:
+                own.append(element)
+            else:
+                self._released.setdefault((element.owner, next_place), []).append(element)
+        return own
+
+    def _collect(self, elements: Sequence[Element]) -> None:
+        for element in elements:
+            if element.owner is not None:
+                self._items.append(element)
+            elif isinstance(element.value, Request):
+                self.requests.append(element.value)
+            else:
+                self.extras.append(element.value)
+
+    def _recover(self, error: Exception | None, first_place: int) -> _Recovery | None:
+        """The output of the first middleware from this place on that handles an exception."""
+        if self._is_start:
+            return None
+        for place in range(first_place, len(self._layers)):
+            handle = self._layers[place].hooks.exception
+            if handle is None:
+                continue
+            try:
+                output = handle(response=self._response, exception=error)
+            except Exception as another:
+                output = _raising(another)
+            if isinstance(output, Iterable | AsyncIterator):
+                return _Recovery(output, place + 1)
         return None
 
+    async def _run_recovery(self, recovery: _Recovery) -> Exception | None:
+        elements, error = [], None
+        try:
+            async for value in as_async_generator(recovery.output):
+                elements.append(Element(value))
+        except Exception as another:
+            error = another
+        self._is_first = True
+        return await self._through_layers(elements, error, recovery.place)
 
-def _raising(error: Exception) -> Iterator[Any]:
+
+def _raising(error: Exception) -> Iterator[object]:
     yield from ()
     raise error
 
 
-def _has_request(elements: list[Traced]) -> bool:
-    return any(isinstance(traced.value, Request) for traced in elements)
-
-
-class _PassComplete(BaseException):
-    """Not an ``Exception``, so that no middleware takes it for the spider's."""
-
-
-class _Step:
-    """One middleware's part in a pass. It is that middleware's input, too."""
-
-    __slots__ = ("_ended", "_error", "_held", "_input", "_is_first", "_open", "output", "read")
-
-    def __init__(
-        self, held: HeldItems, elements: list[Traced], error: Exception | None, is_first: bool
-    ) -> None:
-        self._held, self._input, self._error, self._is_first = held, elements, error, is_first
-        self._open: dict[Traced, None] = {}  # read in this step, and nothing yielded for it
-        self._ended = False
-        self.read = 0
-        self.output: list[Traced] = []
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> Any:
-        if self.read < len(self._input):
-            traced = self._input[self.read]
-            self.read += 1
-            self._open[traced] = None
-            if not isinstance(traced.value, Request):
-                self._held.add(traced)
-            return traced.value
-        self._ended = True
-        if self._error is not None:
-            raise self._error
-        # With all of its input out, a middleware has only its once-per-response work left.
-        raise StopAsyncIteration if self._is_first or self._open else _PassComplete
-
-    async def run(self, layer: Layer, current: Pass) -> Exception | None:
-        hook: Any = layer.start if current.is_start else layer.output
-        try:
-            results = (
-                hook(self) if current.is_start else hook(response=current.response, result=self)
-            )
-            async for value in results:
-                if value is not None and (traced := self._trace(value)) is not None:
-                    self.output.append(traced)
-        except _PassComplete:
-            pass
-        except Exception as error:
-            return error
-        return None
-
-    def unanswered(self) -> list[Traced]:
-        return [traced for traced in self._open if traced.is_inside]
-
-    def _trace(self, value: object) -> Traced | None:
-        """Where a value that the middleware yields came from. ``None`` leaves it out."""
-        latest = self._input[self.read - 1] if self.read else None
-        if latest is not None and latest.value is value and self._is_open(latest):
-            return self._answer(latest, value)
-        is_request = isinstance(value, Request)
-        if not is_request and (held := self._held.find(value) or self._held.find_original(value)):
-            return self._answer(held, value)
-        if latest is None:
-            return Traced(value) if self._is_first else None
-        # A new object stands for what was read last or, after the end, for the oldest input.
-        for source in self._open if self._ended else (latest,):
-            if self._is_open(source) and isinstance(source.value, Request) == is_request:
-                return self._answer(source, value)
-        if is_request or latest.owner is None:
-            return Traced(value) if self._is_first or not self._ended else None
-        latest.owner.missing += 1
-        return Traced(value, latest.owner)
-
-    def _is_open(self, traced: Traced) -> bool:
-        # Another pass may have brought an item out while this one waited.
-        return traced in self._open and (traced.is_inside or isinstance(traced.value, Request))
-
-    def _answer(self, source: Traced, value: object) -> Traced:
-        self._open.pop(source, None)
-        if source.is_inside:
-            self._held.remove(source)
-        return Traced(value, source.owner, source.record)
+def _has_request(elements: Sequence[Element]) -> bool:
+    return any(isinstance(element.value, Request) for element in elements)

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Container, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
-from typing import Any, cast
+from typing import cast
 
 from scrapy import signals
 from scrapy.core.engine import EngineState
@@ -12,18 +12,18 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider, DropItem
 from scrapy.http import Response
 from scrapy.utils.asyncio import is_asyncio_available
-from scrapy.utils.misc import load_object
 from twisted.python.failure import Failure as TwistedFailure
 
-from ladon import codec
-from ladon.base.errors import FeedError, UsageError
+from ladon.base.errors import UsageError
+from ladon.engine.calls import CallResult, Ending
 from ladon.engine.drivers import LoopDriver
-from ladon.engine.executor import Ending, StageCall, StageExecutor
+from ladon.engine.executor import StageExecutor
 from ladon.engine.lifecycle import Outcome, RunLifecycle
-from ladon.engine.listener import Undelivered, error_type, is_expected
-from ladon.engine.loading import construct, load
+from ladon.engine.listener import error_type, is_expected
+from ladon.engine.loading import construct
 from ladon.engine.nodes import Failure, Leaf, Root
 from ladon.engine.stages import Caller
+from ladon.engine.traversal import Traversal
 from ladon.jobs.database import JobError
 from ladon.jobs.job import Job
 from ladon.jobs.reader import JobReader
@@ -31,12 +31,11 @@ from ladon_scrapy.compat.spider_middlewares import kept_open
 from ladon_scrapy.downloader.bridge import Bridge, BridgeSpider
 from ladon_scrapy.downloader.stage_client import StageClient
 from ladon_scrapy.feeds.extension import DurableFeedExporter, feeds_of
-from ladon_scrapy.feeds.plain import UnexportableError, check_exportable
 from ladon_scrapy.spider import setup
 from ladon_scrapy.spider.arguments import Arguments
-from ladon_scrapy.spider.delivery import Delivery, Processor
-from ladon_scrapy.spider.held import OpenLeaf
+from ladon_scrapy.spider.delivery import ItemPath
 from ladon_scrapy.spider.outputs import Outputs
+from ladon_scrapy.spider.pipelines import CallbackPipeline, Processor
 from ladon_scrapy.spider.process import (
     stop_listing_async_generators,
     treat_hangup_as_terminate,
@@ -44,13 +43,14 @@ from ladon_scrapy.spider.process import (
 )
 from ladon_scrapy.spider.progress import Progress
 from ladon_scrapy.spider.records import RecordRouter
+from ladon_scrapy.spider.remote import WorkerSetup, start_workers
 from ladon_scrapy.spider.reporting import Reporter
 from ladon_scrapy.spider.summary import Summary, logger
+from ladon_scrapy.spider.writer import FeedWriter, ItemWriter, JobWriter
 
 _TICK_SECONDS = 0.1
 _GRACE_SECONDS = 1.0  # for the calls under way, once the crawl has been told to stop
 _REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
-_WORKERS = "ladon_scrapy.workers.driver.Workers"  # a layer above, loaded as a component is
 
 
 class SpiderRun(RunLifecycle):
@@ -60,6 +60,8 @@ class SpiderRun(RunLifecycle):
     feeds: DurableFeedExporter | None = None
     _task: "asyncio.Task[None] | None" = None
     _progress: Progress | None = None
+    _records: RecordRouter
+    """Built with the traversal, once the job and the feeds are open."""
 
     def __init__(self, crawler: Crawler, spider: BridgeSpider, scrapyd_job: str | None) -> None:
         super().__init__(logger)
@@ -67,7 +69,6 @@ class SpiderRun(RunLifecycle):
         self.job_folder = crawler.settings["JOBDIR"]
         self._crawler, self._spider = crawler, spider
         self._reporter = Reporter(crawler, self.summary, scrapyd_job)
-        self._delivering = 0
         self.is_open = asyncio.Event()
         """Set once the job and the feeds are open, or never will be."""
         self._by_depth: dict[int, Response] = {}
@@ -84,8 +85,7 @@ class SpiderRun(RunLifecycle):
         if self.errors:
             return
         self._processor = cast(Processor, crawler.engine.scraper.itemproc)
-        self._records = RecordRouter(self._processor)
-        self._outputs = self._spider.router = Outputs(crawler, self._records)
+        self._outputs = self._spider.router = Outputs(crawler)
         crawler.signals.connect(self._start, signals.engine_started)
 
     def _start(self) -> None:
@@ -120,9 +120,6 @@ class SpiderRun(RunLifecycle):
     async def _crawl(self, bridge: Bridge, cleanups: AsyncExitStack) -> None:
         arguments, crawler, caller = self.arguments, self._crawler, Caller(driver := LoopDriver())
         client = StageClient(self._spider.policy, bridge.fetch)
-        for name in ("on_leaf", "on_planned_leaf"):
-            if spec := getattr(arguments, name):
-                self._records.call_back(caller.callback(load(spec, name), name), name != "on_leaf")
         plugin = await construct(arguments.plugin, arguments.plugin_args, client, caller)
         self.summary.plugin = str(plugin.name)
         work = setup.work_of(plugin, arguments, self.job_folder)
@@ -134,23 +131,22 @@ class SpiderRun(RunLifecycle):
         self.open(work, stages, Job)
         if self.job is not None:
             self.summary.job = str(self.job.folder)
-            self.job.journal.keeps_text = bool(self._processor.middlewares)
+            self.job.journal.keeps_text = self._processor.has_project_pipelines
         if feeds := None if work.dry else feeds_of(crawler):
             await feeds.prepare(self.job)
-        executor = StageExecutor(stages, driver)
-        workers = None
+        executor = StageExecutor(stages, driver, self._outputs.supervise)
         if arguments.workers or arguments.cluster:
-            parts = stages, driver, crawler, arguments, plugin, client, self.abort
-            executor = workers = await cleanups.enter_async_context(load_object(_WORKERS)(*parts))
+            needs = WorkerSetup(
+                crawler, arguments, plugin, client, stages, driver, self._outputs, self
+            )
+            workers = await cleanups.enter_async_context(start_workers(needs))
+            executor = workers
             stages, limits = workers.widen(limits)
-        executor.review = self._outputs.conclude if self._outputs.has_middlewares else None
         self.feeds = feeds
         if feeds is not None and self.job is not None:
             await cleanups.enter_async_context(feeds.following(self.stop))
         traversal = self.begin(stages, limits, executor, driver)
-        if workers is not None:
-            workers.following = traversal.frontier.following
-        self._records.settle = traversal.settle
+        self._records = self._record_router(traversal)
         self._progress = Progress(crawler, traversal)
         cleanups.callback(self._progress.close)
         self._reporter.write_files()  # they say "running", as a killed run's will go on doing
@@ -160,6 +156,23 @@ class SpiderRun(RunLifecycle):
                 stop_listing_async_generators()
         self.is_open.set()
         await driver.run(traversal)
+
+    def _record_router(self, traversal: Traversal) -> RecordRouter:
+        crawler, processor = self._crawler, self._processor
+        writer = ItemWriter()
+        if self.job is not None:
+            has_feeds = self.feeds is not None
+            writer = JobWriter(self.job.journal, has_feeds, processor.has_project_pipelines)
+        elif self.feeds is not None:
+            writer = FeedWriter(self.feeds, self.stop)
+        pipelines = processor.run_pipelines if processor.has_steps else None
+        path = ItemPath(crawler, pipelines, writer, self.stop)
+        callback = crawler.get_item_pipeline(CallbackPipeline)
+        return RecordRouter(path, self._outputs.held, callback, traversal.settle, self.stop)
+
+    def followed_keys(self, level: int) -> Container[object]:
+        assert self.traversal is not None
+        return self.traversal.frontier.following.seen[level]
 
     async def _watch(self, bridge: Bridge) -> None:
         """Scrapy sends no signal when it begins to close, so this polls."""
@@ -174,7 +187,7 @@ class SpiderRun(RunLifecycle):
             await asyncio.sleep(_GRACE_SECONDS)
             traversal.abandon()
             bridge.close()
-            while self._delivering:  # a record that exists is seen through to the feeds
+            while self._records.is_busy:  # a record that exists is seen through to the feeds
                 await asyncio.sleep(_TICK_SECONDS)
         assert self._task is not None
         self._task.cancel()
@@ -192,7 +205,7 @@ class SpiderRun(RunLifecycle):
         if self.traversal is not None:
             try:
                 is_complete = self.traversal.is_complete and not self.errors
-                self._records.close(is_complete, has_job=self.job is not None)
+                await self._records.close(is_complete, has_job=self.job is not None)
             except JobError as error:
                 self.stop(error)
         self.check()
@@ -217,83 +230,44 @@ class SpiderRun(RunLifecycle):
         summary.fill_in(self)
         self._reporter.publish(self.totals.counts)
 
-    async def deliver(
-        self, leaf: Leaf, records: Sequence[object], call: StageCall
-    ) -> Sequence[object] | None:
-        self._delivering += 1
-        try:
-            return await self._records.deliver(leaf, records, call)
-        finally:
-            self._delivering -= 1
+    def deliver(self, leaf: Leaf, result: CallResult) -> Coroutine[None, None, list[object] | None]:
+        return self._records.deliver(leaf, result)
 
-    def kept(self, response: Any) -> object:
-        return self._outputs.kept(response)
+    def kept(self, response: object) -> object:
+        return self._outputs.kept(cast("Response | None", response))
 
-    def smaller(self, response: Any) -> object:
+    def smaller(self, response: object) -> object:
         """With no spider middleware, only its depth is needed, so one response serves for many."""
-        if response is None or self._outputs.has_middlewares:
+        if not isinstance(response, Response) or self._outputs.has_middlewares:
             return response
         return self._by_depth.setdefault(response.meta.get("depth", 0), response)
 
-    async def deliver_extras(self, call: StageCall) -> Sequence[object]:
-        batch = list(map(Delivery, call.items))
-        try:
-            return await self._processor.deliver(batch, call.response)
-        except Undelivered as undelivered:
-            raise undelivered.error from None
+    async def deliver_extras(self, result: CallResult) -> Sequence[object]:
+        return await self._records.deliver_extras(result)
 
-    async def claim(self, item: object) -> tuple[Delivery, OpenLeaf | None]:
+    async def receive(self, item: object) -> object:
         """Scrapy itself brings an item to the pipelines. It waits until the feeds are open."""
-        if self.errors and self.traversal is None:
+        if not self.errors:
+            await self.is_open.wait()
+        if self.traversal is None:
             raise DropItem("the run did not start")
-        await self.is_open.wait()
-        return self._records.claim(item)
+        return await self._records.receive(item)
 
-    def credit(
-        self, owner: OpenLeaf | None, exported: list[object], failed: Delivery | None
-    ) -> None:
-        """What became of a claimed item."""
-        error = Undelivered(failed.stage, failed.error) if failed and failed.error else None
-        if owner is not None:
-            self._records.account(owner, exported, error=error)
-            return
-        try:
-            if error is not None:
-                raise error.error
-            if self.job is not None:
-                self.job.journal.attach(None, exported)
-        except Exception as fatal:  # there is no leaf to fail
-            self.stop(fatal)
-
-    async def export(self, item: Any) -> None:
-        """Write an item to the feeds. A job's feeds follow its journal instead."""
-        if self.job is None and self.feeds is not None:
-            try:
-                await self.feeds.write(item)
-            except OSError as error:  # no later record would fare better
-                self.stop(FeedError(f"a feed cannot be written: {error}"))
-                raise
-        elif self.feeds is not None:
-            try:
-                check_exportable(item)
-            except UnexportableError:
-                if self.job is None or not self.job.journal.keeps_text:
-                    raise
-                check_exportable(codec.loads(codec.dumps(item, lenient=True)))  # as it is stored
-
-    def raised(self, call: StageCall) -> None:
+    def raised(self, result: CallResult) -> CallResult:
         """Report a bug as Scrapy reports one in a callback."""
-        crawler, error = self._crawler, call.error
+        crawler, error = self._crawler, result.exception()
         if isinstance(error, CloseSpider):
             close = crawler.engine.close_spider_async(reason=error.reason, error=error.error)
-            self._closing, call.ending = asyncio.create_task(close), Ending.POSTPONED
+            self._closing = asyncio.create_task(close)
             assert self.traversal is not None
             self.traversal.stop()
-        elif not is_expected(error):
+            return result._replace(ending=Ending.POSTPONED)
+        if not is_expected(error):
             crawler.stats.inc_value("spider_exceptions/count")
             crawler.stats.inc_value(f"spider_exceptions/{error_type(error)}")
-            facts = {"failure": TwistedFailure(error), "response": call.response}  # type: ignore[no-untyped-call]
+            facts = {"failure": TwistedFailure(error), "response": result.response}  # type: ignore[no-untyped-call]
             crawler.signals.send_catch_log(signals.spider_error, spider=self._spider, **facts)
+        return result
 
     def failed(self, root: Root | None, failure: Failure) -> None:
         super().failed(root, failure)

@@ -19,6 +19,7 @@ from ladon_scrapy.downloader.defaults import FORCED
 from ladon_scrapy.downloader.pending import CALL
 from ladon_scrapy.spider import defaults, setup
 from ladon_scrapy.spider.arguments import OPTIONS, Arguments
+from ladon_scrapy.spider.pipelines import CallbackPipeline
 from ladon_scrapy.spider.run import SpiderRun
 
 _HELD_REQUEST = (
@@ -58,6 +59,7 @@ class LadonSpider(bridge.BridgeSpider):
             run.arguments = Arguments.parse({k: v for k, v in given.items() if v is not None})
             setup.add_client_options(settings, run.arguments.client_options)
             spider.policy = spider_policy(settings)
+            CallbackPipeline.install(settings, run.arguments)
         except ExplainedError as error:
             # Raised from here, it would be lost in a traceback. The run ends with it instead.
             run.stop(error)

@@ -2,35 +2,33 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Self
 
 import cloudpickle
-from scrapy.crawler import Crawler
+from scrapy.http import Response
 
 from ladon import codec
 from ladon.base.errors import UsageError
 from ladon.base.extras import require_extra
-from ladon.engine.drivers import Driver
-from ladon.engine.executor import Ending, StageCall, StageExecutor
-from ladon.engine.following import Following
+from ladon.engine.calls import CallResult, StageCall, raised
 from ladon.engine.frontier import Limits
 from ladon.engine.keys import follow_key
 from ladon.engine.listener import RelayedError
 from ladon.engine.stages import Stage, Stages, declared
+from ladon.networking.tracker import ResponseTracker
 from ladon_scrapy.compat.logs import level_of
-from ladon_scrapy.compat.relayed_response import depth_of
 from ladon_scrapy.downloader.paced import paced
 from ladon_scrapy.downloader.pending import policy_of
-from ladon_scrapy.spider.arguments import Arguments
-from ladon_scrapy.spider.outputs import Outputs
+from ladon_scrapy.spider.outputs import ATTEMPT
+from ladon_scrapy.spider.remote import RemoteExecutor, WorkerSetup
 from ladon_scrapy.spider.summary import logger
 from ladon_scrapy.workers.leases import Leases
 from ladon_scrapy.workers.local import local_workers
-from ladon_scrapy.workers.messages import SINK, WorkerConfig, unpack_result
+from ladon_scrapy.workers.messages import SINK, WorkerConfig, pack_call, unpack_result
 from ladon_scrapy.workers.permits import Account, Grantor
 from ladon_scrapy.workers.pool import KilledWorker, Pool, Worker
 from ladon_scrapy.workers.routing import DriverRouter
@@ -40,23 +38,17 @@ _CALLS_ON_THE_WAY = 128
 """For each worker: calls that are in a batch, going out or coming back."""
 
 
-class Workers(StageExecutor):
+class Workers(RemoteExecutor):
     """Workers run the sink and the concurrent expanders. The other stages run here."""
 
-    following: Following
-
-    def __init__(
-        self,
-        stages: Stages,
-        driver: Driver,
-        crawler: Crawler,
-        arguments: Arguments,
-        plugin: Any,
-        client: object,
-        give_up: Callable[[Exception], None],
-    ) -> None:
-        super().__init__(stages, driver)
-        self._crawler, self._arguments, self._give_up = crawler, arguments, give_up
+    def __init__(self, setup: WorkerSetup) -> None:
+        super().__init__(setup.stages, setup.driver, setup.outputs.supervise)
+        self._crawler = setup.crawler
+        self._arguments = setup.arguments
+        self._outputs = setup.outputs
+        self._driver = setup.driver
+        self._spider_run = setup.run
+        stages, plugin = setup.stages, setup.plugin
         remote = {level: plugin.expanders[level] for level in _concurrent_levels(stages)}
         self._levels = {id(stages.expanders[level]): level for level in remote}
         sink = getattr(plugin, "sink", None) if stages.sink else None
@@ -73,12 +65,10 @@ class Workers(StageExecutor):
                 "calls are independent. If they are, set `concurrent = True` on the plugin, or "
                 "add -a concurrent=1 (--concurrent)."
             )
-        self._state = PluginState(plugin, client, policy_of(crawler))
+        self._state = PluginState(plugin, setup.client, policy_of(setup.crawler))
         self._remote_parts = list(remote.values())
         self._state.watch(self._remote_parts)
         self._state_may_differ = False
-        self._outputs: Outputs = cast(Any, crawler.spider).router
-        self._driver = driver
 
     async def __aenter__(self) -> Self:
         grantor, soon = Grantor(), asyncio.get_running_loop().call_soon
@@ -87,7 +77,7 @@ class Workers(StageExecutor):
             "log": _log,
             "route": self._route,
         }
-        self._pool = Pool(self._config(), grantor, handlers, self._give_up)
+        self._pool = Pool(self._config(), grantor, handlers, self._spider_run.abort)
         # The driver's own requests count toward the hosts' limits too.
         account = Account(grantor, lambda name, *rest: soon(leases.handlers[name], *rest))
         leases: Leases = Leases(lambda name, *rest: soon(account.handlers[name], *rest))
@@ -145,22 +135,20 @@ class Workers(StageExecutor):
         per_host = alone.per_host and alone.per_host + more
         return self._stages, replace(alone, calls=alone.calls + 2 * more, per_host=per_host)
 
-    async def run(self, call: StageCall) -> None:
+    async def run(self, call: StageCall) -> CallResult:
         if self._state_may_differ and id(call.stage) in self._levels:
             self._share_state()
-        if id(call.stage) not in self._levels:
-            await super().run(call)
-            self._state_may_differ |= call.role == "discover" or not self._stages.independent
-        elif self.review is None:  # a worker keeps its own session
-            await self.attempt(call)
-        else:
-            await self._run_reviewed(call)
+        if id(call.stage) in self._levels:
+            return await self._supervise(call, self._attempt)  # a worker keeps its own session
+        result = await super().run(call)
+        if call.stage.role == "discover" or not self._stages.independent:
+            self._state_may_differ = True
+        return result
 
-    async def _log_in(self, call: StageCall, start_session: Stage) -> bool:
-        worked = await super()._log_in(call, start_session)
+    async def _log_in(self, start_session: Stage) -> None:
+        await super()._log_in(start_session)
         if self._stages.independent:  # no call depends on being in the driver's session
             self._state.watch(self._remote_parts)
-        return worked
 
     def _share_state(self) -> None:
         self._state_may_differ = False
@@ -175,26 +163,28 @@ class Workers(StageExecutor):
                 error,
             )
 
-    async def attempt(self, call: StageCall) -> None:
-        if (level := self._levels.get(id(call.stage))) is None:
-            return await super().attempt(call)
+    async def _attempt(self, call: StageCall) -> CallResult:
+        level = self._levels.get(id(call.stage))
+        if level is None:
+            return await super()._attempt(call)
+        attempt = ATTEMPT.get()
+        assert attempt is not None
+        router = DriverRouter(self._outputs, attempt) if self._outputs.has_middlewares else None
         try:
-            ref, depth = codec.dumps(call.ref), depth_of(call.response)
-            validator = call.validator and (*call.validator,)
-            order = level, ref, depth, validator, call.survives, call.takes_records
-            router = DriverRouter(self._outputs, call) if self._outputs.has_middlewares else None
-            worker, result = await self._pool.submit(order, router)
-            unpack_result(call, result)
-            if router is not None:
-                router.finish()
+            worker, packed = await self._pool.submit(pack_call(call, level), router)
         except codec.CodecError as error:
-            call.fail(error)
+            return raised(call, ResponseTracker(), error)
         except KilledWorker as error:
-            call.fail(RelayedError("KilledWorker", str(error), str(error), expected=True))
-        else:
-            if level != SINK and call.ending is Ending.RETURNED:
-                self._report_followed(worker, level, call)
-        return None
+            killed = RelayedError("KilledWorker", str(error), str(error), expected=True)
+            return raised(call, ResponseTracker(), killed)
+        result = unpack_result(call, packed)
+        if isinstance(result.response, Response):
+            attempt.response = result.response
+        if router is not None:
+            router.finish()
+        if result.expansion is not None and not call.takes_all_follow:
+            self._report_followed(worker, level, result.expansion.follow)
+        return result
 
     def _route(self, worker: Worker, question: int, number: int, *request: object) -> None:
         if (job := worker.jobs.get(number)) is None:  # from a task that has outlived its call
@@ -202,9 +192,9 @@ class Workers(StageExecutor):
         else:
             self._driver.spawn(job.context.route(worker.channel, question, *request))
 
-    def _report_followed(self, worker: Worker, level: int, call: StageCall) -> None:
+    def _report_followed(self, worker: Worker, level: int, links: Sequence[object]) -> None:
         """Tell a worker which of its links were old, so that it does not send them again."""
-        seen, keys = self.following.seen[level], map(follow_key, call.value.follow)
+        seen, keys = self._spider_run.followed_keys(level), map(follow_key, links)
         if old := [key for key in keys if type(key) is str and key in seen]:
             worker.channel.send("followed", level, old)
 

@@ -9,7 +9,8 @@ import itertools
 import pickle
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, cast
+from contextvars import ContextVar
+from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -17,16 +18,16 @@ from scrapy.http import Response
 from scrapy.settings import Settings
 from scrapy.utils.misc import load_object
 
-from ladon.engine.executor import Rerun, StageCall
 from ladon.networking.calls import Call
-from ladon.networking.tracker import TRACKER
 from ladon_scrapy.compat.internals import raw_headers
-from ladon_scrapy.compat.relayed_response import RelayedResponse, pack_response
+from ladon_scrapy.compat.relayed_response import RelayedResponse
 from ladon_scrapy.downloader.pending import CALL, PendingCall
-from ladon_scrapy.spider.outputs import Outputs, current_call
-from ladon_scrapy.spider.records import RecordRouter
+from ladon_scrapy.spider.outputs import ATTEMPT, Attempt, Outputs, Rerun
 from ladon_scrapy.workers.channel import Channel
-from ladon_scrapy.workers.messages import pack_error, unpack_error
+from ladon_scrapy.workers.messages import pack_error, pack_own_response, unpack_error
+
+CALL_NUMBER: ContextVar[int] = ContextVar("ladon_call_number")
+"""On a worker, the driver's number for the call that a task is making."""
 
 
 def keep_only_input_middlewares(settings: Settings) -> None:
@@ -41,32 +42,23 @@ def keep_only_input_middlewares(settings: Settings) -> None:
     settings.set("SPIDER_MIDDLEWARES", kept, priority)
 
 
-class WorkerCall(StageCall):
-    """A call on a worker. ``number`` is the driver's name for it, and survives a ``reset``."""
-
-    __slots__ = ("number", "parent")
-    number: int
-    parent: Response | None
-
-    def packed_response(self) -> tuple[Any, ...] | None:
-        return None if self.response is self.parent else pack_response(self.response)
-
-
 class WorkerRouter(Outputs):
     """With ``channel``, it asks the driver about each request of a stage call."""
 
     def __init__(self, crawler: Crawler, channel: Channel | None) -> None:
-        super().__init__(crawler, RecordRouter(cast(Any, crawler.engine.scraper.itemproc)))
+        super().__init__(crawler)
         self._channel, self._numbers = channel, itertools.count()
         self._answers: dict[int, asyncio.Future[tuple[Any, Any]]] = {}
 
     async def schedule(self, request: Request, pending: PendingCall) -> Request | None:
-        call = current_call()
-        if self._channel is None or not isinstance(call, WorkerCall):
+        attempt = ATTEMPT.get()
+        if self._channel is None or attempt is None or attempt.call.stage.role == "start_session":
             return await super().schedule(request, pending)
-        self._callers[pending] = call
-        answer = self._answers[question := next(self._numbers)] = asyncio.Future()
-        self._channel.send("route", question, call.number, _pack(request), call.packed_response())
+        self._callers[pending] = attempt
+        question = next(self._numbers)
+        answer = self._answers[question] = asyncio.Future()
+        response = pack_own_response(attempt.call, attempt.response)
+        self._channel.send("route", question, CALL_NUMBER.get(), _pack(request), response)
         fields, error = await answer
         if error is not None:
             raise unpack_error(*error)
@@ -76,7 +68,7 @@ class WorkerRouter(Outputs):
         routed: Request = request.replace(**fields | {"meta": request.meta | fields["meta"]})
         return routed
 
-    async def _to_scrapy(self, items: Sequence[Any], response: Response | None) -> None:
+    async def _to_scrapy(self, items: Sequence[object], response: Response | None) -> None:
         """The driver's middlewares yield the same ones."""
 
     def routed(self, question: int, fields: object, error: object) -> None:
@@ -87,19 +79,20 @@ class WorkerRouter(Outputs):
 class DriverRouter:
     """Takes the requests of one call on a worker through the middlewares."""
 
-    def __init__(self, outputs: Outputs, call: StageCall) -> None:
-        self._outputs, self._call = outputs, call
+    def __init__(self, outputs: Outputs, attempt: Attempt) -> None:
+        self._outputs = outputs
+        self._attempt = attempt
         self._requests: dict[str, Request] = {}
         self._rerun: Rerun | None = None
 
     async def route(self, channel: Channel, question: int, packed: Any, response: Any) -> None:
         if response is not None:
-            self._call.response = RelayedResponse.of(*response)
+            self._attempt.response = RelayedResponse.of(*response)
             self._tie_response()
         request = Request(**_unpack(packed), dont_filter=True)
         given = Call(request.method, request.url, False, data=request.body)
         pending = request.meta[CALL] = PendingCall(given, asyncio.Future())
-        TRACKER.set(self._call)
+        ATTEMPT.set(self._attempt)
         try:
             if (routed := await self._outputs.schedule(request, pending)) is not None:
                 self._requests[routed.url] = routed
@@ -118,7 +111,7 @@ class DriverRouter:
 
     def _tie_response(self) -> None:
         """Give the call's response the request that the middlewares saw, with all of its meta."""
-        if (response := self._call.response) is None or response.request is None:
+        if (response := self._attempt.response) is None or response.request is None:
             return
         first_url = response.meta.get("redirect_urls", [response.request.url])[0]
         if (routed := self._requests.get(first_url)) is not None:

@@ -6,19 +6,17 @@ import pickle
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
-from scrapy import Request
-from scrapy.http import Response
-
 from ladon import codec
+from ladon.engine.calls import CallResult, Ending, StageCall, raised
 from ladon.engine.drivers import LoopDriver
-from ladon.engine.executor import Ending, StageCall, StageExecutor
+from ladon.engine.executor import StageExecutor
 from ladon.engine.keys import follow_key
 from ladon.engine.listener import describe
 from ladon.engine.stages import Stage
-from ladon.networking.validators import Validator
+from ladon.networking.tracker import ResponseTracker
 from ladon_scrapy.compat.logs import level_of
 from ladon_scrapy.downloader.embedded import Engine, new_loop
 from ladon_scrapy.downloader.paced import paced
@@ -27,8 +25,8 @@ from ladon_scrapy.spider.process import tune_collector
 from ladon_scrapy.spider.standalone import standalone
 from ladon_scrapy.workers.channel import Channel
 from ladon_scrapy.workers.leases import Leases
-from ladon_scrapy.workers.messages import Order, WorkerConfig, pack_result
-from ladon_scrapy.workers.routing import WorkerCall, WorkerRouter, keep_only_input_middlewares
+from ladon_scrapy.workers.messages import Packed, WorkerConfig, pack_result, unpack_call
+from ladon_scrapy.workers.routing import CALL_NUMBER, WorkerRouter, keep_only_input_middlewares
 from ladon_scrapy.workers.state import Changes, PluginState
 
 _BATCH_SECONDS = 0.03
@@ -86,7 +84,7 @@ class _Worker:
             crawler = self._crawler = engine.crawler
             paced(crawler).cluster, self._stats = self._leases, crawler.stats.get_stats()
             router = WorkerRouter(crawler, self._channel if config.has_spider_middlewares else None)
-            crawler.spider.router = router  # type: ignore[union-attr]
+            self._router = crawler.spider.router = router  # type: ignore[union-attr]
             self._channel.handlers["routed"] = router.routed
             if config.owns_process:
                 logging.basicConfig(level=level_of(crawler), handlers=[_LogRelay(self._channel)])
@@ -102,7 +100,7 @@ class _Worker:
         assert stages.sink is not None
         self._state = PluginState(plugin, client, policy_of(self._crawler))
         self._stages = [self._with_state(stage) for stage in (*stages.expanders, stages.sink)]
-        self._executor = StageExecutor(stages, LoopDriver())
+        self._executor = StageExecutor(stages, LoopDriver(), self._router.supervise)
         stack.callback(self._abandon)
         if config.owns_process:
             tune_collector()
@@ -119,34 +117,36 @@ class _Worker:
         return replace(stage, run=run)
 
     def _abandon(self) -> None:
-        self._executor.abandoned = True
+        self._executor.abandon()
         for task in self._calls:
             task.cancel()
 
-    def _run(self, orders: Sequence[tuple[int, tuple[Any, ...]]]) -> None:
-        self._unreported += len(orders)
-        for number, order in orders:
-            self._calls.add(task := asyncio.create_task(self._call(number, Order(*order))))
+    def _run(self, calls: Sequence[tuple[int, Packed]]) -> None:
+        self._unreported += len(calls)
+        for number, packed in calls:
+            task = asyncio.create_task(self._call(number, packed))
+            self._calls.add(task)
             task.add_done_callback(self._calls.discard)
 
-    async def _call(self, number: int, order: Order) -> None:
-        parent = None if order.depth is None else _response_at(order.depth)
-        call = WorkerCall(self._stages[order.level], None, parent)
-        call.number, call.parent = number, parent
-        call.survives, call.takes_records = order.survives, order.takes_records
-        call.validator = order.validator and Validator(*order.validator)
+    async def _call(self, number: int, packed: Packed) -> None:
+        level, ref, call = unpack_call(packed, self._stages)
+        CALL_NUMBER.set(number)
         try:
-            call.ref = codec.loads(order.ref)
-            await self._executor.run(call)
-            if call.role == "expand" and call.ending is Ending.RETURNED:
-                call.value = replace(call.value, follow=self._new_links(order.level, call))
+            call = call._replace(ref=codec.loads(ref))
+            result = await self._executor.run(call)
+            if result.expansion is not None and not call.takes_all_follow:
+                follow = self._new_links(level, call, result.expansion.follow)
+                result = result._replace(expansion=replace(result.expansion, follow=follow))
         except Exception as error:
-            call.fail(error)
+            result = raised(call, ResponseTracker(), error)
         except BaseException as error:
-            if self._executor.abandoned:
+            if self._executor.is_abandoned:
                 raise
-            call.error, call.ending = error, Ending.FATAL  # or the driver would wait for ever
-        result = pack_result(call, call.packed_response())
+            # The driver would otherwise wait for ever.
+            result = CallResult(Ending.FATAL, ResponseTracker(), error=error)
+        self._report(number, pack_result(call, result))
+
+    def _report(self, number: int, result: Packed) -> None:
         self._unreported -= 1
         # With few calls left, the driver may be waiting for this one in order to send more.
         if self._unreported > 8:
@@ -154,9 +154,8 @@ class _Worker:
         else:
             self._channel.send("done", number, result)
 
-    def _new_links(self, level: int, call: StageCall) -> Sequence[object]:
+    def _new_links(self, level: int, call: StageCall, links: Sequence[object]) -> Sequence[object]:
         """Leave out those that the driver is known to have followed, which is most of a page's."""
-        links: Sequence[object] = call.value.follow
         if len(links) < 2:  # the driver looks at a single one for a mistake
             return links
         own, followed = follow_key(call.ref), self._followed
@@ -168,12 +167,6 @@ class _Worker:
         if len(self._followed) > _MOST_FOLLOWED:
             self._followed.clear()
         self._followed.update((level, key) for key in keys)
-
-
-@cache
-def _response_at(depth: int) -> Response:
-    """Stands for the response that a ref came from, of which only the depth matters here."""
-    return Response("about:blank", request=Request("about:blank", meta={"depth": depth}))
 
 
 def _scrapy_level(level: int) -> int:

@@ -12,7 +12,7 @@ from shuffling import KINDS, Plugin, chain, expected, parts_by_leaf, settings_of
 from sites import reply
 from trees import Listed
 
-from ladon_scrapy.spider import records
+from ladon_scrapy.spider import held
 
 slow = pytest.mark.slow
 
@@ -77,8 +77,8 @@ def test_a_leafs_records_are_saved_together_or_not_at_all(job):
 
 
 @pytest.mark.parametrize("kind", ["idle", "filter"])
-def test_past_the_limit_only_filtered_records_are_given_up(site, kind, monkeypatch):
-    monkeypatch.setattr(records, "MOST_HELD", 60)
+def test_past_the_limit_leaves_stop_waiting_and_no_record_is_lost(site, kind, monkeypatch):
+    monkeypatch.setattr(held, "MOST_WAITING", 60)
     steps, counts = chain(0, [kind])[:1], []
 
     def look(self):
@@ -86,8 +86,8 @@ def test_past_the_limit_only_filtered_records_are_given_up(site, kind, monkeypat
 
     settings = settings_of(steps) | {"EXTENSIONS": {recipes.with_hook("spider_idle", look): 0}}
     result = crawl(Plugin(site.url, 600), settings)
-    assert (parts_by_leaf(result.records), result.counts) == wanted_of(steps, 600)
-    assert counts[0].pending in ([450] if kind == "idle" else range(1, 90))
+    assert parts_by_leaf(result.records) == wanted_of(steps, 600)[0]
+    assert 0 < counts[0].pending <= 60 and result.counts[4] == 0
 
 
 def test_after_a_stop_a_leaf_with_rows_in_the_feed_is_saved(site):
