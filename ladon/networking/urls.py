@@ -1,4 +1,4 @@
-"""A URL's host and its query."""
+"""A URL's host, its query and its route."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -32,6 +32,13 @@ _host_of_origin = lru_cache(maxsize=1024)(_host_of)
 def without_port(host: str) -> str:
     name, colon, port = host.rpartition(":")
     return name if colon and port.isdigit() else host
+
+
+def route_of(url: str) -> str:
+    """The fragment, with its ``#``, if it names a page of a single-page app. Otherwise empty."""
+    fragment = url.partition("#")[2]
+    is_route = fragment.startswith(("/", "!")) and fragment not in ("/", "!", "!/")
+    return f"#{fragment}" if is_route else ""
 
 
 def with_query(url: str, params: Any) -> str:
