@@ -51,6 +51,12 @@ class ResponseHeaders(Mapping[str, str]):
                 return b", ".join(values).decode("latin-1")
         raise KeyError(name)
 
+    def get_all(self, name: str) -> list[str]:
+        """The value of each line of this header."""
+        wanted = name.lower().encode()
+        lines = (values for key, values in self._raw.items() if key.lower() == wanted)
+        return [value.decode("latin-1") for values in lines for value in values]
+
     def __iter__(self) -> Iterator[str]:
         return (key.decode("latin-1") for key in self._raw)
 

@@ -24,6 +24,7 @@ from ladon.base.options import (
 from ladon.engine.config import RunConfig
 from ladon.networking.config import HttpClientConfig
 from ladon.plugins.models import url_of
+from ladon_scrapy.spider.refs_file import read_refs
 
 _WITH_PLUGIN = ("try", "plan", "run")
 _EXCLUSIVE = {
@@ -103,7 +104,11 @@ class Arguments:
         commands=TRAVERSING,
     )
     refs: Path | None = option(
-        None, File(), "roots, one a line", group="what to crawl", commands=TRAVERSING
+        None,
+        File(),
+        "roots: one a line, or a CSV column of URLs",
+        group="what to crawl",
+        commands=TRAVERSING,
     )
     plan: Path | None = option(
         None, File(), "consume the leaves of this plan", group="what to crawl"
@@ -149,16 +154,7 @@ class Arguments:
 
     def root_urls(self) -> Sequence[str] | None:
         """The roots that stand in for discovery."""
-        if self.refs is None:
-            return self.ref
-        try:
-            lines = self.refs.read_text(encoding="utf-8-sig").split("\n")
-        except UnicodeDecodeError:
-            raise UsageError(f"refs: {self.refs} is not UTF-8 text") from None
-        urls = [url for line in lines if (url := line.strip()) and not url.startswith("#")]
-        if not urls:
-            raise UsageError(f"refs: {self.refs} lists no URL")
-        return urls
+        return self.ref if self.refs is None else read_refs(self.refs)
 
 
 OPTIONS: Mapping[str, Option] = {
