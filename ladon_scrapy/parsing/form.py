@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, overload
 from urllib.parse import urlencode
 
 from frostwork.encoding import resolve_label
-from parsel import Selector
 
 from ladon.networking.protocols import AsyncHttpClientProtocol, SyncHttpClientProtocol
 from ladon.networking.types import Result
+from ladon_scrapy.parsing.controls import Owners, entries, is_disabled, type_of
+from ladon_scrapy.parsing.limits import PageError
 from ladon_scrapy.parsing.links import encode
-from ladon_scrapy.parsing.markup import FORM_NUMBER
+from ladon_scrapy.parsing.referrer import policy_of, referrer_headers
+from ladon_scrapy.parsing.selectors import elements_query
+from ladon_scrapy.parsing.source import Source
 
 _URLENCODED, _MULTIPART, _PLAIN = (
     "application/x-www-form-urlencoded",
     "multipart/form-data",
     "text/plain",
 )
-_CONTROLS = "(//input | //button | //select | //textarea)[not(ancestor::template)]"
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 Value = str | int | float | Sequence[str | int | float] | None
@@ -41,6 +43,7 @@ class Form:
     names: tuple[str, ...]
     """The names of all its controls, also of those that send nothing as they stand."""
     _files: frozenset[str] = field(repr=False)
+    _headers: tuple[tuple[str, str], ...] = field(repr=False, default=())
 
     @property
     def fields(self) -> dict[str, str | list[str]]:
@@ -79,10 +82,15 @@ class Form:
     def submit(self, client: AsyncHttpClientProtocol, **options: Any) -> Any: ...
 
     def submit(self, client: Any, **options: Any) -> Any:
-        """Send it. With an async client, await the result. ``options`` go to the client's call."""
+        """Send it, with ``Referer`` and ``Origin`` as a browser would.
+
+        With an async client, await the result. ``options`` go to the client's call.
+        """
         pairs = [(self._bytes(name), self._bytes(value)) for name, value in self.pairs]
+        given = options.pop("headers", None) or {}
         if self.method == "GET":
-            return client.get(f"{self.action.partition('?')[0]}?{urlencode(pairs)}", **options)
+            url = f"{self.action.partition('?')[0]}?{urlencode(pairs)}"
+            return client.get(url, headers=_overridden(dict(self._headers), given), **options)
         content_type = self.enctype
         if self.enctype == _MULTIPART:
             body, boundary = _multipart(pairs, set(map(self._bytes, self._files)))
@@ -91,11 +99,17 @@ class Form:
             body = b"".join(b"%b=%b\r\n" % pair for pair in pairs)
         else:
             body = urlencode(pairs).encode()
-        options["headers"] = {"Content-Type": content_type, **(options.get("headers") or {})}
-        return client.post(self.action, data=body, **options)
+        headers = _overridden({"Content-Type": content_type, **dict(self._headers)}, given)
+        return client.post(self.action, data=body, headers=headers, **options)
 
     def _bytes(self, text: str) -> bytes:
         return encode(_LINE_BREAK.sub("\r\n", text), self.encoding)
+
+
+def _overridden(headers: dict[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    """The caller's headers win, in whichever case they are written."""
+    names = {name.lower() for name in given}
+    return {name: value for name, value in headers.items() if name.lower() not in names} | {**given}
 
 
 def _pairs(values: Mapping[str, Value]) -> Iterator[tuple[str, str]]:
@@ -120,102 +134,49 @@ def _multipart(pairs: list[tuple[bytes, bytes]], files: set[bytes]) -> tuple[byt
     return b"\r\n".join([*lines, f"--{boundary}--".encode(), b""]), boundary
 
 
-def read_form(
-    tree: Selector,
-    css: str,
-    button: str | None,
-    url: str,
-    urljoin: Callable[[str], str],
-    encoding: str,
-) -> Form:
-    """``tree`` is of markup ``with_form_numbers``. A ``LookupError`` says what was not found."""
-    forms = (match.root for match in tree.css(css) if getattr(match.root, "tag", "") == "form")
-    if (form := next(forms, None)) is None:
-        raise LookupError(f"no <form> matches {css!r}")
-    controls = [control for control in tree.root.xpath(_CONTROLS) if _belongs(control, form)]
-    enabled = [control for control in controls if not _is_disabled(control)]
-    submits = [control for control in enabled if _type(control) in ("submit", "image")]
+def read_form(source: Source, css: str, button: str | None, policy_header: str) -> Form:
+    """The first form that matches ``css``. A ``PageError`` says what was not found."""
+    document = source.document
+    forms = [match for match in elements_query(css).find(document) if match.tag == "form"]
+    if not forms:
+        raise PageError(f"no <form> matches {css!r}")
+    form = forms[0]
+    controls = Owners(source).controls_of(form)
+    enabled = [control for control in controls if not is_disabled(control)]
+    submits = [control for control in enabled if type_of(control) in ("submit", "image")]
     if button is not None:
-        wanted = {match.root for match in tree.css(button)}
-        if not (submits := [control for control in submits if control in wanted]):
-            raise LookupError(f"no submit button of the form {css!r} matches {button!r}")
+        wanted = set(elements_query(button).find(document))
+        submits = [control for control in submits if control in wanted]
+        if not submits:
+            raise PageError(f"no submit button of the form {css!r} matches {button!r}")
     clicked = submits[0] if submits else None
 
     def attribute(name: str) -> str:
-        own: str = form.get(name, "")
-        return own if clicked is None else str(clicked.get(f"form{name}", own))
+        """The button's ``formaction`` and the like override the form's own."""
+        override = None if clicked is None else clicked.attr(f"form{name}")
+        return form.attr(name) or "" if override is None else override
 
-    labels = form.get("accept-charset", "").replace(",", " ").split()
-    encoding = next(filter(None, map(resolve_label, labels)), encoding)
-    action, enctype = attribute("action").strip(), attribute("enctype").lower()
+    labels = (form.attr("accept-charset") or "").replace(",", " ").split()
+    encoding = next(filter(None, map(resolve_label, labels)), source.encoding)
+    action = _action_url(source, attribute("action").strip())
+    method = "POST" if attribute("method").lower() == "post" else "GET"
+    enctype = attribute("enctype").lower()
+    policy = policy_of(form, document, policy_header)
     return Form(
-        action=(urljoin(action) if action else url).partition("#")[0],
-        method="POST" if attribute("method").lower() == "post" else "GET",
-        pairs=tuple(_entries(enabled, clicked, encoding)),
+        action=action,
+        method=method,
+        pairs=tuple(entries(controls, clicked, encoding)),
         enctype=enctype if enctype in (_MULTIPART, _PLAIN) else _URLENCODED,
         encoding=encoding,
-        names=tuple(dict.fromkeys(c.get("name") for c in controls if c.get("name"))),
-        _files=frozenset(c.get("name", "") for c in enabled if _type(c) == "file"),
+        names=tuple(dict.fromkeys(filter(None, (each.attr("name") for each in controls)))),
+        _files=frozenset(each.attr("name") or "" for each in enabled if type_of(each) == "file"),
+        _headers=tuple(referrer_headers(source.url, action, method, policy).items()),
     )
 
 
-def _belongs(control: Any, form: Any) -> bool:
-    if (owner := control.get("form")) is not None:
-        return bool(owner == form.get("id"))
-    if (number := control.get(FORM_NUMBER)) is not None:
-        return bool(number == form.get(FORM_NUMBER))
-    return form in control.iterancestors("form")
-
-
-def _is_disabled(control: Any) -> bool:
-    """A disabled fieldset disables all but what is in its first legend."""
-    return "disabled" in control.attrib or any(
-        "disabled" in fieldset.attrib and fieldset.find("legend") not in control.iterancestors()
-        for fieldset in control.iterancestors("fieldset")
-    )
-
-
-def _type(control: Any) -> str:
-    given: str = control.get("type", "").lower()
-    if control.tag == "button":
-        return given if given in ("reset", "button") else "submit"
-    return given if control.tag == "input" else str(control.tag)
-
-
-def _entries(controls: list[Any], clicked: Any, encoding: str) -> Iterator[tuple[str, str]]:
-    radios = {c.get("name"): c for c in controls if _type(c) == "radio" and "checked" in c.attrib}
-    for control in controls:
-        kind, name, value = _type(control), control.get("name", ""), control.get("value")
-        if kind == "image" and control is clicked:
-            yield from ((f"{name}.{axis}" if name else axis, "0") for axis in "xy")
-        elif not name or kind in ("image", "reset", "button"):
-            continue
-        elif kind == "submit":
-            if control is clicked:
-                yield name, "Submit" if value is None and control.tag == "input" else value or ""
-        elif kind in ("checkbox", "radio"):
-            if "checked" in control.attrib and (kind == "checkbox" or radios[name] is control):
-                yield name, "on" if value is None else value
-        elif kind == "select":
-            yield from ((name, option) for option in _selected(control))
-        elif kind == "textarea":
-            yield name, (control.text or "").removeprefix("\n")
-        elif kind == "hidden":
-            yield name, encoding if name.lower() == "_charset_" else value or ""
-        else:
-            yield name, "" if kind == "file" else _LINE_BREAK.sub("", value or "")
-
-
-def _selected(select: Any) -> Iterator[str]:
-    options = list(select.iter("option"))
-    disabled = set(select.xpath(".//option[@disabled or parent::optgroup[@disabled]]"))
-    chosen = [option for option in options if "selected" in option.attrib]
-    if "multiple" not in select.attrib:
-        chosen = chosen[-1:]
-        is_list_box = re.match(r"\s*0*([2-9]|[1-9]\d)", select.get("size", ""))
-        if not chosen and not is_list_box:
-            chosen = [option for option in options if option not in disabled][:1]
-    for option in chosen:
-        if option not in disabled:
-            text = re.sub(r"[ \t\r\n\f]+", " ", "".join(option.itertext())).strip(" ")
-            yield option.get("value", text)
+def _action_url(source: Source, action: str) -> str:
+    try:
+        url = source.resolve(action) if action else source.url
+    except ValueError:
+        raise PageError(f"the form's action {action[:200]!r} is not a valid URL") from None
+    return url.partition("#")[0]

@@ -1,4 +1,4 @@
-"""A body's encoding and format, and the UTF-8 markup that both HTML parsers are given."""
+"""A body's encoding and format, and the UTF-8 markup that each HTML parser is given."""
 
 import re
 from functools import lru_cache
@@ -7,8 +7,6 @@ from typing import Literal
 from frostwork.encoding import bom_encoding, decode, detect_encoding, resolve_label
 
 Format = Literal["html", "xhtml", "xml", "json"]
-
-FORM_NUMBER = "ladon-form"
 
 _HTML_TYPES = ("text/html", "application/xhtml+xml", "application/vnd.wap.xhtml+xml")
 _JSON_TYPES = ("application/json", "application/x-json", "application/json-amazonui-streaming")
@@ -20,6 +18,7 @@ _XML_TYPES = (
 
 _PROLOG = rb"(?>(?:\s++|<\?[^>]*+>|<!--.*?-->)*)"
 _STARTS_AS_HTML = re.compile(_PROLOG + rb"<(?:!doctype\s+)?html[\s>\[]", re.I | re.S)
+_STARTS_WITH_ROWS = re.compile(rb"\s*+<t(?:[rdh]|head|body|foot)[\s>]", re.I)
 _STARTS_AS_XML = re.compile(rb"\s*+<\?xml")
 
 # The case is spelt out because re.I makes this search, which reads every page, a fifth slower.
@@ -27,19 +26,18 @@ _DOCUMENT_END = re.compile(rb"</[bBhH](?i:ody|tml)")
 _NO_CONTENT = re.compile(rb"(?>(?:\s++|</(?:body|html)\s*+>|<!--[^<>]*-->)*)\Z", re.I)
 _ATTRIBUTES = rb"""(?>(?:=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+)|[^>=]++)*)"""
 _HTML_TAG = re.compile(rb"<html(?=[\s/>])" + _ATTRIBUTES, re.I)
-_STARTS_WITH_TAG = re.compile(
-    _PROLOG + rb"(?:<!doctype[^>]*+>" + _PROLOG + rb")?<[a-z]", re.I | re.S
-)
-_FORM_TAG = re.compile(rb"<(/form|form|input|button|select|textarea)(?![^\s/>])", re.I)
+_SELF_CLOSED_RAW = re.compile(rb"<(?:script|iframe|title|textarea|style)\b[^<>]*+(?<=/)>")
+_VOID = b"area base br col embed hr img input link meta param source track wbr".split()
 _TOKEN = re.compile(
     rb"""<!--(?:-?>|.*?(?:--!?>|\Z))
     | <!\[CDATA\[(?P<cdata>(?:(?!<!\[CDATA\[).)*?)\]\]>
     | <(?P<raw>script|style|textarea|title|xmp|iframe|noembed|noframes|plaintext)(?=[\s/>])%b
       (?<!/)>.*?(?=</(?P=raw)[\s/>]|\Z)
     | (?P<end></(?:body|html)(?=[\s/>])%b>)
+    | <(?P<closed>[a-z][^\s/>]*+)%b(?<=/)>
     | </?[a-z]%b
     | <[!?/][^>]*+"""
-    % (_ATTRIBUTES, _ATTRIBUTES, _ATTRIBUTES),
+    % ((_ATTRIBUTES,) * 4),
     re.I | re.S | re.X,
 )
 
@@ -86,20 +84,35 @@ def may_be_html(content_type: str) -> bool:
     return not content_type or content_type.lower().startswith(_HTML_TYPES + _XML_TYPES[:2])
 
 
-def parsers_agree(html: bytes) -> bool:
-    """Whether frostwork reads this repaired markup as parsel does.
+def for_browser(html: bytes, *, is_xhtml: bool) -> bytes:
+    """The markup for a browser's HTML parser, which would misread XHTML and loose rows."""
+    if b"\0" in html:
+        html = html.replace(b"\0", b"")  # as parsel does
+    if _STARTS_WITH_ROWS.match(html):  # as a script fetches them, to add to a table
+        html = b"<table>" + html
+    return with_end_tags(html, is_xhtml=True) if is_xhtml else html
 
-    They differ on a form feed between class names, on text at either end of the document, and
-    on a tag that is cut off.
+
+def with_end_tags(html: bytes, *, is_xhtml: bool) -> bytes:
+    """The markup with XML's short forms written out, since an HTML parser does not know them.
+
+    Outside XHTML that is done only to tags such as ``<script/>``, which would hide what follows.
     """
-    return (
-        b"\f" not in html
-        and html[-1000:].rstrip().endswith(b">")
-        and _STARTS_WITH_TAG.match(html) is not None
-    )
+    if not is_xhtml and not _SELF_CLOSED_RAW.search(html):
+        return html
+
+    def replacement(token: re.Match[bytes]) -> bytes:
+        if token["closed"] and token["closed"].lower() not in _VOID:
+            whole = b"%b></%b>" % (token[0][:-2], token["closed"])
+            return whole if is_xhtml or _SELF_CLOSED_RAW.match(token[0]) else token[0]
+        if is_xhtml and token["cdata"] is not None:
+            return _escaped(token["cdata"])
+        return token[0]
+
+    return _TOKEN.sub(replacement, html)
 
 
-def repaired(html: bytes, *, keep_cdata: bool) -> bytes:
+def for_libxml2(html: bytes, *, is_xhtml: bool) -> bytes:
     """The markup without ``</body>`` and ``</html>``, if content follows one of them.
 
     A browser ignores those tags. libxml2 closes every open element there, and drops what
@@ -111,39 +124,18 @@ def repaired(html: bytes, *, keep_cdata: bool) -> bytes:
         html = html[: start.end()] + b" " + html[start.end() :]  # "<html/>" is an early end too
     end = _DOCUMENT_END.search(html)
     ends_early = end is not None and not _NO_CONTENT.match(html, end.start())
-    if not ends_early and not (keep_cdata and b"<![CDATA[" in html):
+    if not ends_early and not (is_xhtml and b"<![CDATA[" in html):
         return html
 
     def replacement(token: re.Match[bytes]) -> bytes:
         if token["end"]:
             return b"</ladon-ignored>"  # with nothing here, "<" and "b>" would join into a tag
-        if keep_cdata and token["cdata"] is not None:
-            return token["cdata"].replace(b"&", b"&amp;").replace(b"<", b"&lt;")
+        if is_xhtml and token["cdata"] is not None:
+            return _escaped(token["cdata"])
         return token[0]
 
     return _TOKEN.sub(replacement, html)
 
 
-def with_form_numbers(html: bytes) -> bytes:
-    """The markup with each form's number as an attribute of the form and of its controls.
-
-    A browser gives a form every control up to ``</form>``, even if the form's element has ended
-    before, as in ``<td><form></td><td><input></form>``. It ignores a form inside another.
-    """
-    number: int | None = None
-
-    def replacement(token: re.Match[bytes]) -> bytes:
-        nonlocal number
-        if (tag := _FORM_TAG.match(token[0])) is None:
-            return token[0]
-        if (name := tag[1].lower()) == b"/form":
-            number = None
-        elif name == b"form":
-            if number is not None:
-                return b"<ladon-ignored/"  # the token ends before its ">"
-            number = token.start()
-        if number is None:
-            return token[0]
-        return b'%b %b="%d"%b' % (tag[0], FORM_NUMBER.encode(), number, token[0][tag.end() :])
-
-    return _TOKEN.sub(replacement, html)
+def _escaped(text: bytes) -> bytes:
+    return text.replace(b"&", b"&amp;").replace(b"<", b"&lt;")

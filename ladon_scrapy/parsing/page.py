@@ -1,38 +1,57 @@
-"""A result's body as a page, with selectors, absolute links, forms and JSON."""
+"""A result's body as a page, with fields, links, Markdown, structured data, tables and forms."""
 
 from __future__ import annotations
 
-import asyncio
 import json
-from contextlib import suppress
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-import frostwork
-
-from ladon.networking.tracker import TRACKER, ResponseTracker
 from ladon.networking.types import Result
 from ladon.plugins.errors import unavailable_error
 from ladon_scrapy.parsing import markup
-from ladon_scrapy.parsing.links import resolve, web_links
-from ladon_scrapy.parsing.schema import LINKS, FieldSpec, Schema, schema_of
+from ladon_scrapy.parsing.limits import Allowance, PageError
+from ladon_scrapy.parsing.links import (
+    has_relation,
+    header_links,
+    srcset_links,
+    web_links,
+    web_links_with_routes,
+    web_url,
+)
+from ladon_scrapy.parsing.schema import FieldReader, FieldSpec, schema_of
+from ladon_scrapy.parsing.selectors import links_query
+from ladon_scrapy.parsing.source import Source
 
 if TYPE_CHECKING:
     from parsel import Selector, SelectorList
+    from turbohtml import Document, Element
 
     from ladon_scrapy.parsing.form import Form
 
-# libxml2 stops reading at an element that is nested deeper than this.
-MAX_DEPTH = 2048
-# For a smaller page, handing the GIL over costs as much as the scan.
-_WORTH_A_THREAD = 96 * 1024
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _reads_page(method: Callable[Concatenate[Page, P], T]) -> Callable[Concatenate[Page, P], T]:
+    """Raise what is wrong with the page as the error that suits the stage."""
+
+    @wraps(method)
+    def wrapper(page: Page, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return method(page, *args, **kwargs)
+        except PageError as error:
+            raise page._unavailable(f"{error} in {page.url}") from None  # noqa: SLF001
+
+    return wrapper
 
 
 class Page:
-    """A fetched document, decoded as a browser would decode it.
+    """A fetched document, decoded and parsed as a browser would do it.
 
-    A failed call or an error status raises ``unavailable``. By default that is
-    ``ChildListUnavailableError`` in a source or an expander, and else ``LeafUnavailableError``.
+    A failed call or an error status raises ``unavailable``, and so does a page that lacks what a
+    method needs. By default that is ``ChildListUnavailableError`` in a source or an expander, and
+    else ``LeafUnavailableError``.
     """
 
     def __init__(
@@ -43,49 +62,162 @@ class Page:
         if body is None:
             raise self._unavailable(str(result.error)) from result.error
         self.url: str = meta.get("url", "")
-        if (status := meta.get("status_code", 200)) >= 400:
+        """The final URL, after any redirect."""
+        status = meta.get("status_code", 200)
+        if status >= 400:
             raise self._unavailable(f"HTTP {status} from {self.url}")
-        self._content_type: str = meta.get("headers", {}).get("Content-Type", "")
-        self._body = body
-        self._tree: Selector | None = None
-        self._base_url: str | None = None
-        self._scanned: dict[Schema, dict[str, Any]] = {}
-        if (tracker := TRACKER.get()) is not None and tracker.read_already is not None:
-            source, page = tracker.read_already
-            if source is result:
-                vars(self).update(vars(page), _unavailable=self._unavailable)
-                tracker.read_already = None
+        self._headers: Mapping[str, str] = meta.get("headers", {})
+        self._is_rendered = "responses" in meta
+        self._source = Source(body, self._headers.get("Content-Type", ""), self.url)
 
-    @cached_property
-    def _decoded(self) -> tuple[str, bytes]:
-        """The encoding, and the body in UTF-8."""
-        encoding = markup.encoding_of(self._body, self._content_type, self.url)
-        return encoding, markup.as_utf8(self._body, encoding)
-
-    @cached_property
-    def _source(self) -> tuple[markup.Format, bytes]:
-        """The format, and what a parser is given."""
-        utf8 = self._decoded[1]
-        kind = markup.format_of(utf8, self._content_type)
-        if kind in ("html", "xhtml"):
-            return "html", markup.repaired(utf8, keep_cdata=kind == "xhtml")
-        return kind, utf8
-
-    @cached_property
+    @property
     def text(self) -> str:
-        return self._decoded[1].decode("utf-8", "replace")
+        """The decoded body."""
+        return self._source.text
 
     @property
     def is_html(self) -> bool:
         """Whether the body is HTML, by its content type or else by how it starts."""
-        kind = self._content_type
-        return markup.may_be_html(kind) and markup.is_html(self._decoded[1], kind)
+        content_type = self._source.content_type
+        return markup.may_be_html(content_type) and markup.is_html(self._source.utf8, content_type)
 
-    def json(self) -> Any:
-        """The body as JSON, whatever its content type says."""
+    @property
+    def tree(self) -> Document:
+        """turbohtml's tree of the page. The other methods share it, so do not change it."""
+        return self._source.document
+
+    @property
+    @_reads_page
+    def selector(self) -> Selector:
+        """parsel's tree of the page, which is built on first use."""
+        return self._source.selector()
+
+    def css(self, query: str) -> SelectorList[Selector]:
+        """The matches of a CSS selector, as in Scrapy."""
+        return self.selector.css(query)
+
+    def xpath(self, query: str, **variables: Any) -> SelectorList[Selector]:
+        """The matches of an XPath expression, as in Scrapy."""
+        return self.selector.xpath(query, **variables)
+
+    @_reads_page
+    def extract(self, /, **fields: FieldSpec) -> dict[str, Any]:
+        """A dict of these fields.
+
+        ``"css"`` gives the first match or None, ``["css"]`` all matches, and
+        ``["css", {name: field}]`` a dict for each matching element. A match gives its whole text,
+        unless the selector ends in ``::number``, ``::url``, ``::markdown``, ``::html``, or in
+        Scrapy's ``::text`` or ``::attr(name)``.
+        """
+        return FieldReader(self._source).read(schema_of(fields))
+
+    @_reads_page
+    def links(self, css: str = "a") -> list[str]:
+        """The matching elements' http and https links: absolute, each once, in order.
+
+        They are read from ``href``, unless the selector ends in another ``::attr(name)``. A
+        ``srcset`` gives each of its candidates. A fragment is dropped, unless it is a route such as
+        ``#/cart`` on a rendered page.
+        """
+        query, source = links_query(css), self._source
+        # Misnested markup changes what is inside what, but not which links a page has.
+        root = source.root_for(is_scrapys=query.has_combinator, needs_lxml=query.needs_lxml)
+        links = query.find(root)
+        if query.srcsets is not None:
+            srcsets = set(query.srcsets.find(root))
+            groups = [srcset_links(link) if link in srcsets else [link] for link in links]
+            links = [link for group in groups for link in group]
+        Allowance(source.size, "links on a long base URL").spend(len(links) * len(source.base_url))
+        if self._is_rendered:
+            return web_links_with_routes(source.base_url, links)
+        return web_links(source.base_url, links, source.encoding)
+
+    def extract_with_links(
+        self, css: str = "a", /, **fields: FieldSpec
+    ) -> tuple[dict[str, Any], list[str]]:
+        """``extract(**fields)`` and ``links(css)``."""
+        return self.extract(**fields), self.links(css)
+
+    def link(self, rel: str) -> str | None:
+        """The URL with this relation, such as ``"next"``, or None.
+
+        It is taken from the ``Link`` header, or else from an element's ``rel`` attribute.
+        """
+        return next(filter(None, self._related_urls(rel)), None)
+
+    def _related_urls(self, rel: str) -> Iterator[str]:
+        for link in header_links(self._headers.get("Link", ""), rel):
+            yield web_url(self.url, link)
+        if self._source.format != "json":
+            for element in self.tree.select("[rel][href]:not(template *)"):
+                link = (element.attr("href") or "").strip()
+                is_placeholder = link in ("", "#")  # as on the last page of a listing
+                if has_relation(element.attr("rel") or "", rel) and not is_placeholder:
+                    yield web_url(self._source.base_url, link, self._source.encoding)
+
+    def urljoin(self, link: str) -> str:
+        """A link made absolute, against the page's ``<base>`` or its final URL."""
+        return self._source.resolve(link)
+
+    @_reads_page
+    def markdown(self, css: str | None = None) -> str:
+        """The main content as Markdown, or else the elements that match ``css``."""
+        from ladon_scrapy import content
+
+        if css is None:
+            return content.main_markdown(self.tree, self._source.resolve)
+        return content.to_markdown(self._source.elements(css), self._source.resolve)
+
+    @cached_property
+    def metadata(self) -> dict[str, str | None]:
+        """The page's ``title``, ``description``, ``author``, ``published``, ``language``,
+        ``canonical`` and ``image``. What is not known is None.
+        """
+        from ladon_scrapy import content
+        from ladon_scrapy.parsing.structured import json_ld
+
+        return content.read_metadata(self.tree, self._source.resolve, json_ld(self.tree))
+
+    @_reads_page
+    def structured(self, type: str | None = None) -> list[dict[str, Any]]:
+        """The schema.org items, or those of one type, such as ``"Product"``.
+
+        Those in JSON-LD come first, and then those in microdata, which are given the same shape.
+        """
+        from ladon_scrapy.parsing.structured import Microdata, json_ld, of_type
+
+        allowance = Allowance(self._source.size, "microdata that repeats itself")
+        items = json_ld(self.tree) + Microdata(self.tree, self._source.resolve, allowance).items()
+        return items if type is None else of_type(items, type)
+
+    @_reads_page
+    def table(
+        self, css: str = "table", *, header: int | None = None
+    ) -> list[dict[str, str | None]]:
+        """A dict for each row of the first table that matches, or that is inside a match.
+
+        The keys come from its header. ``header`` says how many rows that has, if the markup does
+        not. A cell that spans rows or columns is repeated in each.
+        """
+        from ladon_scrapy.parsing.tables import read_table
+
+        allowance = Allowance(self._source.size, "a table with its spans filled in")
+        for match in self._source.elements(css):
+            for table in match.iter_elements("table", include_self=True):
+                return read_table(table, header, allowance)
+        raise PageError(f"no <table> matches {css!r}")
+
+    @_reads_page
+    def json(self, css: str | None = None) -> Any:
+        """The body as JSON, whatever its content type says.
+
+        With ``css``, it is the JSON or the JavaScript literal in the first script that matches.
+        """
+        if css is not None:
+            return self._script_data(self._source.elements(css), css)
         try:
             try:
-                return json.loads(self._body)
+                return json.loads(self._source.body)
             except UnicodeDecodeError:
                 return json.loads(self.text)
         except (ValueError, RecursionError) as error:
@@ -93,42 +225,21 @@ class Page:
                 f"the body of {self.url} is not JSON ({error}); it starts with {self.text[:60]!r}"
             ) from error
 
-    @property
-    def selector(self) -> Selector:
-        """parsel's tree of the page, which is built on first use."""
-        if self._tree is None:
-            self._tree = self._parse(*self._source)
-        return self._tree
+    @staticmethod
+    def _script_data(scripts: list[Element], css: str) -> Any:
+        from ladon_scrapy.parsing.literals import data_in
 
-    def css(self, query: str) -> SelectorList[Selector]:
-        return self.selector.css(query)
+        if not scripts:
+            raise PageError(f"no script matches {css!r}")
+        code = scripts[0].text.strip()
+        try:
+            return data_in(code)
+        except ValueError as error:
+            raise PageError(
+                f"{css!r}, which starts with {code[:60]!r}, holds no data ({error})"
+            ) from None
 
-    def xpath(self, query: str, **variables: Any) -> SelectorList[Selector]:
-        return self.selector.xpath(query, **variables)
-
-    def extract(self, /, **fields: FieldSpec) -> dict[str, Any]:
-        """A dict of these fields, with the values that ``css`` would give.
-
-        ``"css"`` gives the first match or None, ``["css"]`` all matches, and
-        ``["css", {name: field}]`` a dict for each matching element.
-        """
-        return self._values(schema_of(fields))
-
-    def links(self, css: str = "a") -> list[str]:
-        """The matching elements' http and https links: absolute, each once, in order."""
-        return self.extract_with_links(css)[1]
-
-    def extract_with_links(
-        self, css: str = "a", /, **fields: FieldSpec
-    ) -> tuple[dict[str, Any], list[str]]:
-        """``extract(**fields)`` and ``links(css)``, from one pass over the page."""
-        values = self._values(schema_of(fields, css))
-        return values, web_links(self._base(), values.pop(LINKS), self._decoded[0])
-
-    def urljoin(self, link: str) -> str:
-        """A link made absolute, against the page's ``<base>`` or its final URL."""
-        return resolve(self._base(), link, self._decoded[0])
-
+    @_reads_page
     def form(self, css: str = "form", *, button: str | None = None) -> Form:
         """The first form that matches, as it is sent by a click on its first submit button.
 
@@ -136,66 +247,4 @@ class Page:
         """
         from ladon_scrapy.parsing.form import read_form
 
-        tree = self._parse("html", markup.with_form_numbers(self._source[1]))
-        try:
-            return read_form(tree, css, button, self.url, self.urljoin, self._decoded[0])
-        except LookupError as error:
-            raise self._unavailable(f"{error} in {self.url}") from None
-
-    def _parse(self, kind: markup.Format, source: bytes) -> Selector:
-        from parsel import Selector  # lxml is slow to import, and many crawls need no tree
-
-        if kind == "json":
-            return Selector(self.text, type=kind)
-        tree = Selector(body=source or b" ", type=kind, base_url=self.url)
-        if _depth_at_end(tree.root) >= MAX_DEPTH:
-            raise self._unavailable(f"{self.url} nests elements {MAX_DEPTH:,} deep or more")
-        return tree
-
-    def _values(self, schema: Schema) -> dict[str, Any]:
-        # A tree that exists may have been edited.
-        if self._tree is None and (values := self._scanned.pop(schema, None) or self._scan(schema)):
-            if (tracker := TRACKER.get()) is not None and tracker.read_ahead is not None:
-                tracker.read_ahead.work = partial(Page._scan_ahead, schema)
-            return values
-        return schema.from_tree(self.selector)
-
-    def _scan(self, schema: Schema) -> dict[str, Any] | None:
-        """The values from one pass, or ``None`` if they need the tree."""
-        kind, source = self._source
-        if schema.one_pass is None or kind != "html" or not markup.parsers_agree(source):
-            return None
-        item, found = schema.one_pass.extract_with_navigation(
-            source, self.url, "utf-8", meta_refresh=False
-        )
-        self._base_url = found.base_url
-        values = item.to_dict()
-        return {name: values[name] for name in schema.names}  # frostwork puts blocks last
-
-    @staticmethod
-    async def _scan_ahead(schema: Schema, tracker: ResponseTracker, result: Result[Any]) -> None:
-        """frostwork releases the GIL, so the loop goes on while a thread scans a large page."""
-
-        def scan() -> None:
-            with suppress(BaseException):  # even a panic: the stage meets it itself
-                if (page := Page(result)).is_html and (values := page._scan(schema)):
-                    page._scanned[schema] = values
-                    tracker.read_already = result, page
-
-        if type(result.value) is bytes and len(result.value) >= _WORTH_A_THREAD:
-            with suppress(RuntimeError):  # no thread starts once the main one has ended
-                await asyncio.get_running_loop().run_in_executor(None, scan)
-
-    def _base(self) -> str:
-        if self._base_url is None:
-            found = frostwork.navigation(self._source[1], self.url, "utf-8", meta_refresh=False)
-            self._base_url = found.base_url
-        return self._base_url or ""
-
-
-def _depth_at_end(element: Any) -> int:
-    depth = 0
-    while element is not None:
-        depth += 1
-        element = next(reversed(element), None)
-    return depth
+        return read_form(self._source, css, button, self._headers.get("Referrer-Policy", ""))

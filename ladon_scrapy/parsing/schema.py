@@ -1,160 +1,184 @@
-"""Named CSS selectors, compiled once, and the two ways to get their values.
-
-frostwork reads a page in one pass and builds no tree, but knows only a subset of CSS. Selectors
-outside that subset are answered from parsel's tree.
-"""
+"""Named selectors, compiled once, and the values that they give."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-import cssselect
-import frostwork
-from cssselect.parser import FunctionalPseudoElement, tokenize
+from turbohtml import Element
 
-if TYPE_CHECKING:
-    from parsel import Selector
+from ladon_scrapy.parsing.limits import Allowance
+from ladon_scrapy.parsing.selectors import Query, elements_query, query_of
+from ladon_scrapy.parsing.source import Source
+from ladon_scrapy.parsing.text import whole_text
+from ladon_scrapy.parsing.tree import copy_of
 
 FieldSpec: TypeAlias = "str | Sequence[str | Mapping[str, FieldSpec]]"
 """``"css"`` for the first match, ``["css"]`` for all, ``["css", {fields}]`` for repeated blocks."""
 
-LINKS = "<links>"
-"""The name of the field that holds the links, as the page has them."""
-
-# These depend on what follows an element's start. frostwork 0.2.2 can miss or repeat a value there.
-_LOOKS_AHEAD = re.compile(r":(?:has|contains|last-|nth-last-|only-)", re.I)
-# A selector that can match a <body> or <html> that the page never wrote. The two parsers do not
-# always supply those alike.
-_MATCHES_IMPLIED = re.compile(
-    r"(?:^|[\s>+~,])(?:[*:]|(?:html|head|body)\b)[^\s>+~,]*\s*(?:,|$)", re.I
+ON_DROPPED_TEXT: ContextVar[Callable[[str, str, str], None] | None] = ContextVar(
+    "ON_DROPPED_TEXT", default=None
 )
+"""Called with a field's name, its selector and the whole text, if ``::text`` gave only a part."""
+
+# What a value costs in memory, however short it is.
+_OVERHEAD = 16
+
+Kind: TypeAlias = Literal["first", "all", "blocks"]
 
 
-class _Field(NamedTuple):
+class _Spec(NamedTuple):
     name: str
-    kind: Literal["first", "all", "blocks"]
+    kind: Kind
     css: str
-    inner: tuple[_Field, ...] = ()
+    inner: tuple[_Spec, ...] = ()
 
 
-class Schema:
-    """``one_pass`` is None if any field needs the tree. Once that is built, it answers them all."""
-
-    def __init__(self, fields: tuple[_Field, ...], links: str | None) -> None:
-        if links is not None:
-            fields += (_Field(LINKS, "all", _link_selector(links)),)
-        self._fields = fields
-        self.names = [field.name for field in fields]
-        self.one_pass = _compile(fields)
-
-    def from_tree(self, tree: Selector) -> dict[str, Any]:
-        return _select(tree, self._fields)
-
-
-_compiled = lru_cache(maxsize=256)(Schema)
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    kind: Kind
+    query: Query
+    inner: tuple[Field, ...]
+    ending: str
+    """What is made of a matching element: one of ``ELEMENT_ENDINGS``, or "" for its whole text."""
+    is_scrapys: bool
+    """Whether it has a ``::text`` or an ``::attr()``, whose values must be those of Scrapy."""
+    needs_lxml: bool
 
 
-def schema_of(fields: Mapping[str, FieldSpec], links: str | None = None) -> Schema:
+def schema_of(fields: Mapping[str, FieldSpec]) -> tuple[Field, ...]:
     """A malformed field is a ``TypeError``, and malformed CSS a ``ValueError``."""
-    return _compiled(_parse(fields), links)
+    return _compile(_specs(fields))
 
 
-def _parse(fields: Mapping[str, Any]) -> tuple[_Field, ...]:
-    parsed = []
+def _specs(fields: Mapping[str, Any]) -> tuple[_Spec, ...]:
+    specs = []
     for name, spec in fields.items():
         match spec:
             case str():
-                parsed.append(_Field(name, "first", spec))
+                specs.append(_Spec(name, "first", spec))
             case [str(css)]:
-                parsed.append(_Field(name, "all", css))
+                specs.append(_Spec(name, "all", css))
             case [str(css), Mapping() as inner]:
-                parsed.append(_Field(name, "blocks", css, _parse(inner)))
+                specs.append(_Spec(name, "blocks", css, _specs(inner)))
             case _:
                 raise TypeError(
                     f'the field {name!r} must be "css", ["css"] or ["css", {{name: field}}], '
                     f"got {spec!r}"
                 )
-    return tuple(parsed)
+    return tuple(specs)
 
 
-def _select(node: Selector, fields: tuple[_Field, ...]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for name, kind, css, inner in fields:
-        matches = node.css(css)
-        if kind == "blocks":
-            values[name] = [_select(block, inner) for block in matches]
-        else:
-            values[name] = matches.get() if kind == "first" else matches.getall()
-    return values
+@lru_cache(maxsize=256)
+def _compile(specs: tuple[_Spec, ...]) -> tuple[Field, ...]:
+    return tuple(map(_field, specs))
 
 
-def _compile(fields: tuple[_Field, ...]) -> frostwork.Page | None:
-    if not _have_same_values(fields):
-        return None
-    page = frostwork.Page()
-    for name, kind, css, inner in fields:
-        if kind == "first":
-            page.field(name, css, syntax="css")
-        elif kind == "all":
-            page.field_all(name, css, syntax="css")
-        elif any(field.kind == "blocks" for field in inner):
-            return None
-        else:
-            page.many(name, css, {f.name: (f.css, f.kind) for f in inner}, syntax="css")
-    return page if page.check().ok else None
-
-
-def _have_same_values(fields: tuple[_Field, ...]) -> bool:
-    """Whether both parsers mean the same by these fields. It checks the syntax of every one."""
-    same = True
-    for name, kind, css, inner in fields:
-        endings = [selector.pseudo_element for selector in _selectors(name, css)]
-        same &= not _LOOKS_AHEAD.search(css)
-        if kind != "blocks":
-            same &= all(map(_is_plain_value, endings))
-        elif any(endings):
-            raise ValueError(f"the blocks of {name!r} must be elements, got {css!r}")
-        else:
-            same &= _have_same_values(inner) and not _MATCHES_IMPLIED.search(css)
-    return same
-
-
-def _is_plain_value(ending: object) -> bool:
-    """For an element, frostwork gives its source, where parsel writes it anew.
-
-    frostwork also ignores the case of an attribute's name, and parsel does not.
-    """
-    if isinstance(ending, FunctionalPseudoElement):
-        return all(str(token.value).islower() for token in ending.arguments)
-    return ending == "text"
-
-
-def _selectors(name: str, css: str) -> list[cssselect.Selector]:
+def _field(spec: _Spec) -> Field:
     try:
-        selectors = cssselect.parse(css)
-        for selector in selectors:
-            ending = selector.pseudo_element
-            if ending not in (None, "text") and getattr(ending, "name", "") != "attr":
-                raise cssselect.SelectorError("it can end only in ::text or ::attr(name)")
-            cssselect.HTMLTranslator().selector_to_xpath(selector)  # refuses unknown pseudo-classes
-    except cssselect.SelectorError as error:
-        raise ValueError(f"{name}: {css!r} is not a valid CSS selector: {error}") from None
-    return selectors
+        query = elements_query(spec.css) if spec.kind == "blocks" else query_of(spec.css)
+    except ValueError as error:
+        raise ValueError(f"{spec.name}: {error}") from None
+    endings = {part.ending for part in query.parts}
+    of_elements = endings - {"text", "attr"}
+    if len(of_elements) > 1:
+        raise ValueError(f"{spec.name}: the selectors in {spec.css!r} must have the same ending")
+    inner = _compile(spec.inner)
+    return Field(
+        name=spec.name,
+        kind=spec.kind,
+        query=query,
+        inner=inner,
+        ending=next(iter(of_elements), ""),
+        is_scrapys=endings != of_elements or any(field.is_scrapys for field in inner),
+        needs_lxml=query.needs_lxml or any(field.needs_lxml for field in inner),
+    )
 
 
-def _link_selector(css: str) -> str:
-    """Add ``::attr(href)`` to each selector of a comma-separated list that names elements."""
-    selectors = _selectors("links", css)
-    cuts, depth = [-1], 0
-    for token in tokenize(css):
-        depth += token.is_delim("(") - token.is_delim(")")
-        if token.is_delim(",") and not depth:
-            cuts.append(token.pos)
-    parts = []
-    for selector, start, end in zip(selectors, cuts, [*cuts[1:], None], strict=True):
-        part = css[start + 1 : end].strip()
-        parts.append(part if selector.pseudo_element else f"{part}::attr(href)")
-    return ", ".join(parts)
+class FieldReader:
+    """Reads fields from one page, for one call of ``Page.extract``."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._allowance = Allowance(source.size, "matches inside other matches")
+        self._on_dropped_text = ON_DROPPED_TEXT.get()
+
+    def read(self, fields: tuple[Field, ...]) -> dict[str, Any]:
+        values = {}
+        for field in fields:
+            root = self._source.root_for(is_scrapys=field.is_scrapys, needs_lxml=field.needs_lxml)
+            values[field.name] = self._value(field, root)
+        return values
+
+    def _value(self, field: Field, node: Any) -> Any:
+        matches = field.query.find(node)
+        if self._on_dropped_text is not None:
+            _report_dropped_text(field, node, matches, self._on_dropped_text)
+        self._allowance.spend(_OVERHEAD * len(matches))
+        if field.kind == "first":
+            return self._converted(matches[0], field.ending) if matches else None
+        if field.kind == "all":
+            return [self._converted(match, field.ending) for match in matches]
+        return [
+            {inner.name: self._value(inner, block) for inner in field.inner} for block in matches
+        ]
+
+    def _converted(self, match: Any, ending: str) -> Any:
+        if type(match) is str:
+            self._allowance.spend(len(match))
+            return match
+        if type(match) is not Element:
+            if ending == "html" and self._source.format == "xml":
+                return self._converted(_as_xml(match), ending)
+            match = copy_of(match)
+        if ending == "url":
+            return self._converted(self._url(match), "") or None
+        html = match.html
+        self._allowance.spend(len(html))
+        if not ending:
+            return whole_text(match)
+        if ending == "html":
+            return html
+        if ending == "number":
+            from ladon_scrapy.parsing.numbers import number_in
+
+            return number_in(match, self._source.language)
+        from ladon_scrapy.content import to_markdown
+
+        return to_markdown([match], self._source.resolve)
+
+    def _url(self, element: Element) -> str:
+        link = element.attr("href")
+        if link is None:
+            link = element.attr("src") or ""
+        try:
+            return self._source.resolve(link)
+        except ValueError:
+            return ""
+
+
+def _as_xml(element: Any) -> str:
+    from lxml import etree
+
+    return str(etree.tostring(element, encoding="unicode", with_tail=False))
+
+
+def _report_dropped_text(
+    field: Field, node: Any, matches: list[Any], report: Callable[[str, str, str], None]
+) -> None:
+    if any(part.ending != "text" for part in field.query.parts):
+        return
+    parts = [part.without_ending() for part in field.query.parts]
+    elements = Query(field.query.css, parts).find(node)
+    if field.kind == "first":
+        elements, matches = elements[:1], matches[:1]
+    got = "".join("".join(matches).split())
+    for element in elements[:100]:
+        text = whole_text(element if type(element) is Element else copy_of(element))
+        if text.replace(" ", "") not in got:
+            report(field.name, field.query.css, text)
+            return

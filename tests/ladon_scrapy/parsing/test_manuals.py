@@ -64,7 +64,6 @@ def test_every_page_of_a_manual(manual, tab):
         body, url = path.read_bytes(), f"http://a/{quote(str(path.relative_to(DOC)))}"
         page, tree = page_of(body, "text/html", url), Selector(body=body, type="html")
         values, links = page.extract_with_links(**FIELDS)
-        assert page._tree is None, path
         assert values == by_css(tree, FIELDS), path
         ours.append("\n".join(links))
         hrefs.append([url, json.dumps(tree.css("a::attr(href)").getall())])

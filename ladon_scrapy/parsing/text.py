@@ -1,0 +1,33 @@
+"""An element's text as a reader sees it."""
+
+import copy
+
+from turbohtml import Element, Text
+
+_BLOCKS = (
+    "address, article, aside, blockquote, br, button, caption, center, dd, details, dialog, div, "
+    "dl, dt, fieldset, figcaption, figure, footer, form, h1, h2, h3, h4, h5, h6, header, hgroup, "
+    "hr, legend, li, main, menu, nav, ol, option, p, pre, search, section, summary, table, td, "
+    "textarea, th, tr, ul"
+)
+_UNSEEN = (
+    "script, style, template, noscript, noframes, iframe, head, title, desc, "
+    '[hidden]:not([hidden="until-found" i]), [style*="display:none" i], [style*="display: none" i]'
+)
+_LINKS_WITHIN_PAGE = 'a[href^="#"]'
+# Manuals end each heading with one of these, as a link to itself that shows only under the mouse.
+_PERMALINK_SIGNS = ("¶", "#", "§", "🔗")
+_NOT_PLAIN = f"{_BLOCKS}, {_UNSEEN}, {_LINKS_WITHIN_PAGE}"
+
+
+def whole_text(element: Element) -> str:
+    """The text in one line, with a space between blocks, and without what is hidden inside it."""
+    if element.select_one(_NOT_PLAIN) is not None:
+        element = copy.copy(element).remove(_UNSEEN)
+        for link in element.select(_LINKS_WITHIN_PAGE):
+            if link.text.strip() in _PERMALINK_SIGNS:
+                link.clear()
+        for block in element.select(_BLOCKS):
+            block.insert_before(Text(" "))
+            block.insert_after(Text(" "))
+    return " ".join(element.text.split())

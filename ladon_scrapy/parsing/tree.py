@@ -1,0 +1,168 @@
+"""The tree of a page, which turbohtml builds as a browser does.
+
+Scrapy's selectors read libxml2's tree instead. The two are the same for well-nested markup, once
+``parse`` has taken out what only a browser adds. ``as_in_libxml2`` tells the other pages apart.
+"""
+
+import copy
+import re
+from typing import Any
+
+import turbohtml
+from turbohtml import Document, Element, Node, Text
+
+_FORMATTING = (
+    *("a", "b", "big", "code", "em", "font", "i", "nobr"),
+    *("s", "small", "strike", "strong", "tt", "u"),
+)
+_SELF_CLOSED = "non-void-html-element-start-tag-with-trailing-solidus"
+_TAG_IN_TEXT = re.compile("<[/!a-zA-Z]")
+_BODY_TAG = re.compile(rb"<(?:body|BODY)[\s>]")
+_FORM_TAG = re.compile(rb"<(?:form|FORM)[\s>]")
+_CELL_TAG = re.compile(rb"<(?:t[rdh]|T[RDH])[\s>]")
+_PREFORMATTED_TAG = re.compile(rb"<(?:pre|PRE|textarea|TEXTAREA)(?:\s[^<>]*+)?>([\r\n]?)")
+_TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr")
+
+
+def parse(utf8: bytes) -> Document:
+    """The tree of this markup."""
+    # Without scripting, the tracking image in a <noscript> would end the <head> early.
+    document = turbohtml.parse(
+        utf8, encoding="utf-8", scripting=True, allow_declarative_shadow_roots=False
+    )
+    _unwrap_supplied(document)
+    for noscript in document.select("noscript"):
+        _parse_content(noscript)
+    return document
+
+
+def _unwrap_supplied(root: Node) -> None:
+    """Take out each ``<tbody>`` that the page did not write, so that ``table > tr`` matches."""
+    for element in list(root.iter_elements(("tbody", "colgroup"))):
+        if element.position is None:
+            element.unwrap()
+
+
+def _parse_content(noscript: Element) -> None:
+    if noscript.namespace is turbohtml.Namespace.HTML:
+        content = turbohtml.parse_fragment(noscript.text)
+        _unwrap_supplied(content)
+        noscript.clear()
+        noscript.extend(content.children)
+
+
+def may_hide_markup(document: Document) -> bool:
+    """Whether an element that holds only text has what looks like tags, as after ``<script/>``."""
+    raw_text = document.iter_elements(("script", "iframe", "title", "textarea", "style"))
+    return any(_TAG_IN_TEXT.search(element.text, 0, 200) for element in raw_text)
+
+
+def as_in_libxml2(document: Document, utf8: bytes) -> Document | None:
+    """The tree with the elements and text that libxml2 finds, or None if only libxml2 can tell."""
+    if _is_misnested(document, utf8):
+        return None
+    # A browser drops the line break that follows <pre> or <textarea>.
+    if not document.select("pre") and not document.select("textarea"):
+        return document
+    line_breaks = _PREFORMATTED_TAG.findall(utf8)
+    if not any(line_breaks):
+        return document
+    document = copy.copy(document)
+    elements = list(document.iter_elements(("pre", "textarea")))
+    if len(elements) != len(line_breaks):
+        return None
+    for element, line_break in zip(elements, line_breaks, strict=True):
+        if line_break:
+            element.insert(0, Text("\n"))
+            element.normalize()
+    return document
+
+
+def _is_misnested(document: Document, utf8: bytes) -> bool:
+    """Whether the parser had to add, move or drop elements, which libxml2 does in other ways."""
+    return (
+        _has_misplaced_paragraph(document)
+        or _has_reopened_formatting(document)
+        or _has_content_between_rows(document)
+        or _has_dropped_tags(document, utf8)
+        or any(error.code == _SELF_CLOSED for error in document.errors)
+    )
+
+
+def _has_misplaced_paragraph(document: Document) -> bool:
+    """libxml2 ends a heading at a ``<p>``, and a browser ends a ``<p>`` at a ``<figure>``.
+
+    The browser then makes an empty paragraph of the ``</p>`` that is left over.
+    """
+    for paragraph in document.select("p:empty, :is(h1, h2, h3, h4, h5, h6, b, i, u) > p"):
+        is_supplied = paragraph.position is None and paragraph.closest("noscript") is None
+        if is_supplied or paragraph.text.strip():
+            return True
+    return False
+
+
+def _has_reopened_formatting(document: Document) -> bool:
+    """As in ``<li><b>a<li>b``, where a browser puts a copy of the ``<b>`` in the next item."""
+    positions = [element.position for element in document.iter_elements(_FORMATTING)]
+    written = list(filter(None, positions))
+    return len(set(written)) < len(written)
+
+
+def _has_content_between_rows(document: Document) -> bool:
+    """A browser moves it in front of the table. A form stays there, but is left empty."""
+    for element in document.iter_elements(("table", "form")):
+        if element.tag == "form":
+            if isinstance(element.parent, Element) and element.parent.tag in _TABLE_PARTS:
+                return True
+            continue
+        before = element.find(axis=turbohtml.Axis.PREVIOUS_SIBLINGS)
+        start_before = None if before is None else before.position
+        if start_before and element.position and start_before > element.position:
+            return True
+    return False
+
+
+def _has_dropped_tags(document: Document, utf8: bytes) -> bool:
+    """A browser ignores a cell outside a table, a form inside another, and a late ``<body>``."""
+    body = document.find("body")
+    if body is None:  # a frameset
+        return True
+    if body.position is None and _BODY_TAG.search(utf8):
+        return True
+    forms = len(document.select("form"))
+    if forms and _count(_FORM_TAG, document, utf8) > forms:
+        return True
+    return document.find("table") is None and _count(_CELL_TAG, document, utf8) > 0
+
+
+def _count(tag: re.Pattern[bytes], document: Document, utf8: bytes) -> int:
+    """How often the markup has this tag, outside its scripts."""
+    count = len(tag.findall(utf8))
+    if count:
+        count -= sum(len(tag.findall(each.text.encode())) for each in document.select("script"))
+    return count
+
+
+def copy_of(original: Any) -> Element:
+    """An element of lxml's as one of turbohtml's, with all that is in it."""
+    root = _empty_copy(original)
+    waiting = [(original, root)]
+    while waiting:
+        source, target = waiting.pop()
+        if source.text:
+            target.append(Text(source.text))
+        for child in source:
+            if isinstance(child.tag, str):  # not a comment
+                element = _empty_copy(child)
+                target.append(element)
+                waiting.append((child, element))
+            if child.tail:
+                target.append(Text(child.tail))
+    return root
+
+
+def _empty_copy(original: Any) -> Element:
+    try:
+        return Element(original.tag.rpartition("}")[2], dict(original.attrib))
+    except ValueError:  # a name that only a parser can make, such as one with a quote in it
+        return Element("span")
