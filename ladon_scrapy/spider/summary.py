@@ -9,14 +9,17 @@ from typing import Any
 import orjson
 
 from ladon.base.files import atomic_write
-from ladon.base.text import printable
+from ladon.base.text import one_line, printable, redact
 from ladon.engine.checks import Totals
 from ladon.engine.lifecycle import Outcome, RunLifecycle
-from ladon.engine.nodes import Counts
+from ladon.engine.listener import error_type
+from ladon.engine.nodes import Counts, Failure
+from ladon.engine.report import Report
 from ladon.jobs.database import storable
 
 logger = logging.getLogger("ladon.spider")
 VERSION = 1
+_LONGEST_EXAMPLE = 400
 
 
 @dataclass
@@ -29,6 +32,10 @@ class Summary:
     totals: Totals = field(default_factory=Totals)
     causes: Counter[str] = field(default_factory=Counter)
     """This run's failures, by stage and type of exception."""
+    examples: dict[str, str] = field(default_factory=dict)
+    """What happened in the first failure of each cause."""
+    report: Report | None = None
+    """The plugin's own totals."""
     levels: list[int] = field(default_factory=list)
     roots_left: int | None = None
     postponed: int = 0
@@ -41,6 +48,14 @@ class Summary:
     @property
     def counts(self) -> Counts:
         return self.totals.counts
+
+    def add_failure(self, failure: Failure) -> None:
+        cause = f"{error_type(failure.exception)} in {failure.stage}"
+        self.causes[cause] += 1
+        if cause not in self.examples:
+            text, ref = str(failure.exception), str(failure.ref)
+            example = text if ref in text else f"{ref}: {text}".removesuffix(": ")
+            self.examples[cause] = one_line(redact(example))[:_LONGEST_EXAMPLE]
 
     def fill_in(self, run: RunLifecycle) -> None:
         self.totals, self.outcome, self.message = (
@@ -73,6 +88,7 @@ class Summary:
             "suspect_fields": {storable(k): v for k, v in self.totals.suspects.items()},
             "causes": dict(self.causes),
             "job": self.job,
+            "report": self.report and self.report.facts(),
         }
 
     def write(self, path: Path) -> None:
@@ -83,17 +99,14 @@ class Summary:
         if self.outcome is Outcome.BAD_USAGE:
             return [str(self.message)]
         counts = self.counts
-        lines = [
-            f"{self.finish_reason}: {counts.planned} planned = {counts.saved} saved + "
-            f"{counts.failed} failed + {counts.dropped} dropped + {counts.pending} pending"
-        ]
-        if (records := self.totals.fields.records) != counts.saved and not self.plan_out:
-            lines.append(f"records: {records}")
+        lines = self._totals()
         if self.message:
             lines.append(self.message)
+        if self.report is not None:
+            lines += self.report.lines()
         if self.plan_out:
             lines.append(f"the plan is in {self.plan_out}")
-        if counts.failed_branches:
+        if counts.failed_branches and self.report is None:
             lines.append(f"failed branches, whose leaves are unknown: {counts.failed_branches}")
         if self.postponed:
             lines.append(
@@ -101,7 +114,9 @@ class Summary:
             )
         if self.roots_left:
             lines.append(f"roots whose leaves are not planned yet: {self.roots_left}")
-        lines += (f"{count} x {cause}" for cause, count in self.causes.most_common(10))
+        for cause, count in self.causes.most_common(10):
+            example = f", such as: {self.examples[cause]}" if cause in self.examples else ""
+            lines.append(f"{count} failed{example} ({cause})")
         if self.cut_off:
             lines.append(f"refs that max_depth cut off: {self.cut_off}")
         if self.unsaved_records:
@@ -117,6 +132,26 @@ class Summary:
         suspects = list(self.totals.suspects.items())[:20]
         lines += (f"the field {name[:100]} {how}" for name, how in suspects)
         return lines + self._advice()
+
+    def _totals(self) -> list[str]:
+        counts, records = self.counts, self.totals.fields.records
+        if self.report is not None and not self.plan_out:
+            # It counts in its own terms, and its users need not know a branch from a leaf.
+            parts = [f"{records:,} {'record' if records == 1 else 'records'}"]
+            others = {
+                "failed": counts.failed + counts.failed_branches,
+                "dropped": counts.dropped,
+                "pending": counts.pending + self.postponed,
+            }
+            parts += (f"{count:,} {name}" for name, count in others.items() if count)
+            return [f"{self.finish_reason}: {', '.join(parts)}"]
+        lines = [
+            f"{self.finish_reason}: {counts.planned} planned = {counts.saved} saved + "
+            f"{counts.failed} failed + {counts.dropped} dropped + {counts.pending} pending"
+        ]
+        if records != counts.saved and not self.plan_out:
+            lines.append(f"records: {records}")
+        return lines
 
     def _advice(self) -> list[str]:
         if self.outcome is Outcome.FINISHED or self.plan_out:
