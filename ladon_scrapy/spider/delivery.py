@@ -63,7 +63,7 @@ class ItemPath:
 
     async def send(
         self, batch: Sequence[Delivery], response: Response | None, *, write: bool = True
-    ) -> list[object]:
+    ) -> Sequence[object]:
         """``process`` these items, and send their signals."""
         self.under_way += 1
         try:
@@ -81,7 +81,7 @@ class ItemPath:
         """For an item that was processed, and whose signal Scrapy itself sends."""
         self._signals.count_scraped()
 
-    async def process(self, batch: Sequence[Delivery], *, write: bool = True) -> list[object]:
+    async def process(self, batch: Sequence[Delivery], *, write: bool = True) -> Sequence[object]:
         """The items that passed the pipelines. If one fails, all do, with ``Undelivered``.
 
         Without ``write`` they are only checked, and the caller writes them with their leaf's rest.
@@ -96,14 +96,12 @@ class ItemPath:
                 some = batch[start : start + self._most_at_once]
                 await asyncio.gather(*(self._through_pipelines(self._pipelines, d) for d in some))
         try:
-            items = self._passed(batch)
-            await self._export(items, write)
+            return await self._export(self._passed(batch), write)
         except Undelivered as undelivered:
             assert isinstance(undelivered.error, Exception)
             for delivery in batch:
                 delivery.error = delivery.error or undelivered.error
             raise
-        return items
 
     async def _announce(self, batch: Sequence[Delivery], response: Response | None) -> None:
         for delivery in batch:
@@ -146,12 +144,12 @@ class ItemPath:
                 raise Undelivered("pipeline", TypeError(text))
         return items
 
-    async def _export(self, items: Sequence[object], write: bool) -> None:
+    async def _export(self, items: Sequence[object], write: bool) -> Sequence[object]:
         try:
             if write:
-                await self.writer.write(items)
-            else:
-                for item in items:
-                    self.writer.check(item)
+                return await self.writer.write(items)
+            for item in items:
+                self.writer.check(item)
         except Exception as error:
             raise Undelivered("export", error) from None
+        return items

@@ -98,7 +98,7 @@ class OpenLeaf:
         self._is_settled = True
         if self.error is None:
             try:
-                await destination.path.writer.write(self.passed)
+                self.passed = list(await destination.path.writer.write(self.passed))
             except Exception as error:
                 self.error = Undelivered("export", error)
         self._settle(destination, self.error or self.passed)

@@ -48,6 +48,8 @@ class CallbackPipeline:
     _callback: AsyncCall
 
     def __init__(self, arguments: Arguments) -> None:
+        self.has_passed_over_items = False
+        """Whether an item came that stands for no record."""
         self._is_planned = arguments.on_planned_leaf is not None
         self._spec = arguments.on_planned_leaf if self._is_planned else arguments.on_leaf
 
@@ -67,7 +69,9 @@ class CallbackPipeline:
 
     async def process_item(self, item: object) -> object:
         delivery = DELIVERY.get()
-        if delivery is not None and delivery.record is not None and delivery.leaf is not None:
+        if delivery is None or delivery.record is None or delivery.leaf is None:
+            self.has_passed_over_items = True
+        else:
             delivery.failed_in = "callback"
             await self.call(delivery.record, delivery.leaf)
         return item
@@ -81,7 +85,8 @@ class Processor(ItemPipelineManager):
 
     @property
     def has_project_pipelines(self) -> bool:
-        return any(not isinstance(pipeline, CallbackPipeline) for pipeline in self.middlewares)
+        """Whether the project's code, be it only a callback, gets each item and may add to it."""
+        return bool(self.middlewares)
 
     @property
     def has_steps(self) -> bool:

@@ -11,9 +11,16 @@ from ladon.engine.listener import Undelivered
 from ladon.engine.nodes import Leaf
 from ladon_scrapy.feeds.plain import as_item
 from ladon_scrapy.spider.delivery import Delivery, ItemPath
-from ladon_scrapy.spider.held import HeldItems
+from ladon_scrapy.spider.held import MOST_WAITING, HeldItems
 from ladon_scrapy.spider.open_leaf import Destination, Element, OpenLeaf, Settle
 from ladon_scrapy.spider.pipelines import CallbackPipeline
+from ladon_scrapy.spider.summary import logger
+
+_CALLBACK_MISSED = (
+    "some records never left a spider middleware, and some items stood for no record, so the "
+    "callback was called for neither. If that middleware holds items back, it must yield the same "
+    f"objects, and hold at most {MOST_WAITING:,}. A pipeline sees every item."
+)
 
 
 class RecordRouter:
@@ -49,9 +56,9 @@ class RecordRouter:
             await result.open_leaf.deliver(destination, result.extras, response)
             return None
         batch = [Delivery(as_item(each), each, leaf) for each in records if each is not None]
-        return await self._path.send(batch, response)
+        return list(await self._path.send(batch, response))
 
-    async def deliver_extras(self, result: CallResult) -> list[object]:
+    async def deliver_extras(self, result: CallResult) -> Sequence[object]:
         """Send on the items that middlewares added to a page without records."""
         batch = [Delivery(item) for item in result.extras]
         try:
@@ -106,6 +113,9 @@ class RecordRouter:
 
         After a stop those leaves stay pending, unless their other items would then be lost.
         """
+        has_passed_over_items = self._callback is not None and self._callback.has_passed_over_items
+        if is_complete and has_passed_over_items and any(h.may_hold_items for h in self._held):
+            logger.warning(_CALLBACK_MISSED)
         for held in self._held:
             for element in held.take_all():
                 owner = element.owner

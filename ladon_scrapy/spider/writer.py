@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from itemadapter import ItemAdapter
+
 from ladon import codec
 from ladon.base.errors import FeedError
 from ladon.engine.checkpoints import CheckpointStore
@@ -18,8 +20,9 @@ class ItemWriter:
     def check(self, item: object) -> None:
         """Raise if the item could not be written."""
 
-    async def write(self, items: Sequence[object]) -> None:
-        """Write the items of one leaf. If one of them cannot be written, none is."""
+    async def write(self, items: Sequence[object]) -> Sequence[object]:
+        """Write one leaf's items, all or none. Returns them as the leaf is to be saved with."""
+        return items
 
     def attach(self, items: Sequence[object]) -> None:
         """These items were written, and belong to no leaf."""
@@ -37,7 +40,7 @@ class FeedWriter(ItemWriter):
     def check(self, item: object) -> None:
         check_exportable(item)
 
-    async def write(self, items: Sequence[object]) -> None:
+    async def write(self, items: Sequence[object]) -> Sequence[object]:
         if len(items) > 1:  # a single item is checked by being written
             for item in items:
                 self.check(item)
@@ -47,16 +50,17 @@ class FeedWriter(ItemWriter):
         except OSError as error:  # no later record would fare better
             self._stop(FeedError(f"a feed cannot be written: {error}"))
             raise
+        return items
 
 
 class JobWriter(ItemWriter):
     """The traversal stores a leaf's items with its state, and the feeds follow the journal."""
 
-    def __init__(self, journal: CheckpointStore, has_feeds: bool, keeps_text: bool) -> None:
-        """With ``keeps_text`` the journal stores a value of an unknown class as its text."""
+    def __init__(self, journal: CheckpointStore, has_feeds: bool, has_pipelines: bool) -> None:
+        """With pipelines, the journal stores a value of an unknown class as its text."""
         self.needs_items = has_feeds
         self._journal = journal
-        self._keeps_text = keeps_text
+        self._has_pipelines = has_pipelines
 
     def check(self, item: object) -> None:
         if not self.needs_items:
@@ -64,13 +68,35 @@ class JobWriter(ItemWriter):
         try:
             check_exportable(item)
         except UnexportableError:
-            if not self._keeps_text:
+            if not self._has_pipelines:
                 raise
             check_exportable(codec.loads(codec.dumps(item, lenient=True)))
 
-    async def write(self, items: Sequence[object]) -> None:
+    async def write(self, items: Sequence[object]) -> Sequence[object]:
+        if self._has_pipelines and not self.needs_items:
+            # The pipelines have stored them, so nothing that they left in an item may fail it.
+            return [_storable(item) for item in items]
         for item in items:
             self.check(item)
+        return items
 
     def attach(self, items: Sequence[object]) -> None:
         self._journal.attach(None, items)
+
+
+def _storable(item: object) -> object:
+    """The item, or else its fields, with the class's name for a value that has no text."""
+    if _can_be_stored(item):
+        return item
+    return {
+        name: value if _can_be_stored(value) else f"<{type(value).__qualname__}>"
+        for name, value in ItemAdapter(item).items()
+    }
+
+
+def _can_be_stored(value: object) -> bool:
+    try:
+        codec.dumps(value, lenient=True)
+    except codec.CodecError:
+        return False
+    return True

@@ -90,13 +90,74 @@ def test_past_the_limit_leaves_stop_waiting_and_no_record_is_lost(site, kind, mo
     assert 0 < counts[0].pending <= 60 and result.counts[4] == 0
 
 
+def holding(count, copy=False):
+    """A middleware that always has the latest ``count`` items, and gives the last at the end."""
+
+    class Window(recipes.Component):
+        async def process_spider_output(self, response, result):
+            async for item in result:
+                self.kept.append(item)
+                while len(self.kept) > (0 if item["value"] == "last" else count):
+                    oldest = self.kept.pop(0)
+                    yield dict(oldest) if copy else oldest
+
+    return Window
+
+
+def raising_on(value):
+    return recipes.on_items(
+        lambda item, _: recipes.refuse(item["value"] == value, KeyError) or item
+    )
+
+
+def values(result):
+    return sorted(row["value"] for row in result.records)
+
+
+def test_an_exception_on_a_released_item_fails_only_its_own_leaf():
+    middlewares = {holding(3): 2, raising_on("b"): 1}
+    result = crawl(Listed(["a", "b", "c", "last"]), {"SPIDER_MIDDLEWARES": middlewares})
+    assert (values(result), result.stats["ladon/failed"]) == (["a", "c", "last"], 1)
+
+
+def test_a_leaf_whose_late_item_fails_has_none_of_its_items_in_the_feed():
+    def consume(ref, client):
+        yield from [ref] if ref == "last" else ["early", "late"]
+
+    middlewares = {holding(1): 2, raising_on("late"): 1}
+    result = crawl(Listed(["a", "last"], consume), {"SPIDER_MIDDLEWARES": middlewares})
+    assert (values(result), result.stats["ladon/failed"]) == (["last"], 1)
+
+
+def test_the_callback_gets_each_held_record_once():
+    called, leaves = [], ["a", "b", "c", "last"]
+    settings = {"SPIDER_MIDDLEWARES": {holding(2): 1}}
+    crawl(Listed(leaves), settings, on_leaf=lambda record, _: called.append(record))
+    assert sorted(called) == leaves
+
+
+@pytest.mark.parametrize("job", [None, "job"])
+def test_held_items_that_come_out_as_copies_are_saved_once(job, caplog):
+    leaves = ["a", "b", "c", "last"]
+    settings = {"SPIDER_MIDDLEWARES": {holding(2, copy=True): 1}, "JOBDIR": job}
+    result = crawl(Listed(leaves), settings, on_leaf=lambda record, _: None)
+    assert (result.reason, values(result)) == ("finished", leaves)
+    assert "the callback was called for neither" in caplog.text
+
+
 def test_after_a_stop_a_leaf_with_rows_in_the_feed_is_saved(site):
+    class Filters:
+        async def process_spider_output(self, response, result):
+            async for element in result:
+                if isinstance(element, Request) or not element["part"]:
+                    yield element
+
     settings = {
-        "SPIDER_MIDDLEWARES": {recipes.on_items(lambda i, _: None if i["part"] else i): 1},
+        "SPIDER_MIDDLEWARES": {Filters: 1},
         "CLOSESPIDER_ITEMCOUNT": 5,
     }
     result = crawl(Plugin(site.url, 2000), settings)
-    assert result.reason == "closespider_itemcount" and result.counts[1] == len(result.records)
+    assert result.reason == "closespider_itemcount" and result.counts[1] == len(result.records) >= 5
 
 
 def test_a_request_that_is_held_back_and_released_is_reported(site):

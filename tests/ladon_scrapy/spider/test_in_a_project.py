@@ -23,6 +23,8 @@ from scrapy.statscollectors import MemoryStatsCollector
 from sites import reply
 from trees import Listed, Tree, plant
 
+from ladon import read_job
+
 slow = pytest.mark.slow
 
 SCRIPT = """
@@ -139,6 +141,41 @@ def test_a_job_keeps_an_id_that_a_pipeline_added(feeds):
     result = crawl(Listed("ab"), {"JOBDIR": "job", "ITEM_PIPELINES": {inserts: 1}} | feeds)
     assert (result.reason, result.counts) == ("finished", (2, 2, 0, 0, 0))
     assert feeds or [row["_id"] for row in result.records] == ["65a1"] * 2
+
+
+def test_with_no_feed_a_job_takes_any_object_that_a_pipeline_added():
+    inserts = recipes.with_hook("process_item", lambda self, item: item | {"row": object()})
+    result = crawl(Listed("a"), {"JOBDIR": "job", "ITEM_PIPELINES": {inserts: 1}, "FEEDS": {}})
+    assert result.reason == "finished"
+    assert list(read_job("job")) == [{"value": "a", "row": "<object>"}]
+
+
+def test_a_job_keeps_an_id_that_the_callback_added():
+    plugin = Listed("a", lambda ref, client: {"name": ref})
+    result = crawl(plugin, {"JOBDIR": "job"}, on_leaf=lambda row, _: row.update(_id=ObjectId()))
+    assert (result.reason, result.records) == ("finished", [{"name": "a", "_id": "65a1"}])
+
+
+def test_the_callback_is_the_last_pipeline_in_the_start_up_log(caplog):
+    caplog.set_level(logging.INFO)
+    order = []
+    theirs = recipes.with_hook("process_item", lambda self, item: order.append("theirs") or item)
+    crawl(Listed("a"), {"ITEM_PIPELINES": {theirs: 1000}}, on_leaf=lambda *_: order.append("ours"))
+    (line,) = [text for text in caplog.messages if text.startswith("Enabled item pipelines")]
+    assert line.endswith("'ladon_scrapy.spider.pipelines.CallbackPipeline']")
+    assert order == ["theirs", "ours"]
+
+
+def test_items_that_a_middleware_adds_to_a_constructors_request_are_saved(site):
+    class Connects:
+        name = "connects"
+
+        def __init__(self, client):
+            client.get(site / "hello")
+            vars(self).update(vars(Listed("a")))
+
+    result = crawl(Connects, {"SPIDER_MIDDLEWARES": {recipes.AddsToStart: 1}})
+    assert result.reason == "finished" and {"name": "before the start"} in result.records
 
 
 @pytest.mark.parametrize("job", [None, "job"])
