@@ -272,5 +272,5 @@ class SpiderRun(RunLifecycle):
     def failed(self, root: Root | None, failure: Failure) -> None:
         super().failed(root, failure)
         kind = error_type(failure.exception)
-        self.summary.causes[f"{kind} in {failure.stage}"] += 1
+        self.summary.add_failure(failure)
         self._crawler.stats.inc_value(f"ladon/failures/{failure.stage}/{kind}")
