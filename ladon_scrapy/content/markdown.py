@@ -1,29 +1,69 @@
-"""Elements as GitHub-flavoured Markdown."""
+"""Elements as GitHub-flavoured Markdown.
+
+turbohtml writes the Markdown. It falls back on HTML for blocks that Markdown cannot hold, so a
+copy of the elements is first brought into a shape that Markdown can.
+"""
 
 import copy
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Iterable
+from dataclasses import replace
 
 from turbohtml import Element, Markdown
 
-Resolve = Callable[[str], str]
-UNSEEN = "script, style, template, noscript, svg, iframe, select, textarea, [hidden]"
+from ladon_scrapy.content.code import prepare_code
+from ladon_scrapy.content.inline import (
+    EMPHASIS_MARKS,
+    drop_unwritable_marks,
+    prepare_text,
+    write_emphasis,
+)
+from ladon_scrapy.content.links import Resolve, prepare_links
+from ladon_scrapy.content.nesting import outermost
+from ladon_scrapy.content.tables import prepare_tables
+from ladon_scrapy.content.visibility import remove_unseen
+
 _OPTIONS = Markdown(tables=Markdown.Tables(cell_blocks="text"))
+_OWN_EMPHASIS = replace(_OPTIONS, converters=dict.fromkeys(EMPHASIS_MARKS, write_emphasis))
+# After a line break, text such as "|-|-|" would make a table of the line before it.
+_TABLE_RULE_AFTER_BREAK = re.compile(r"(?:  |\\)\n[ >]*+[|:][|: ]*+-[-|: ]*+$", re.MULTILINE)
+
+_TAKEN_FOR_INLINE = ("center", "dialog", "fieldset", "form", "hgroup", "legend", "search")
+_INDENTED = ":is(ul, ol, menu, blockquote)"
+_INDENTED_TOO_FAR = f"{_INDENTED} " * 8 + ":is(ul, ol, menu, blockquote, li)"
+_INLINE_HTML = re.compile(r"</(?:strong|em|del|s|code)>")
 
 
 def to_markdown(elements: Iterable[Element], resolve: Resolve) -> str:
-    """These elements as Markdown, one after the other."""
-    parts = [write(copy.copy(element).remove(UNSEEN), resolve) for element in elements]
-    return "\n\n".join(filter(None, parts))
+    """These elements as Markdown, one after the other, without what is hidden inside them.
+
+    An element that lies inside another of them is not repeated.
+    """
+    parts = []
+    for element in outermost(elements):
+        root = copy.copy(element)
+        remove_unseen(root)
+        parts.append(write(root, resolve))
+    return "\n\n".join(part for part in parts if part)
 
 
-def write(root: Element, resolve: Resolve) -> str:
-    """The Markdown of a copy, which this changes."""
-
-    def absolute(link: str) -> str:
-        try:
-            return resolve(link)
-        except ValueError:
-            return ""
-
-    root.rewrite_links(absolute)
-    return root.to_markdown(_OPTIONS)
+def write(element: Element, resolve: Resolve) -> str:
+    """The Markdown of an element that is the caller's own copy, since this changes it."""
+    root = element.wrap(Element("div"))  # a selector never matches the element that it starts at
+    for block in list(root.iter_elements(_TAKEN_FOR_INLINE)):
+        block.tag = "div"
+    for block in root.select(_INDENTED_TOO_FAR):
+        block.tag = "div"
+    prepare_text(root)
+    prepare_links(root, resolve)
+    prepare_code(root)
+    prepare_tables(root)
+    options = _OPTIONS
+    markdown = root.to_markdown(options)
+    if _INLINE_HTML.search(markdown):
+        drop_unwritable_marks(root)
+        options = _OWN_EMPHASIS
+        markdown = root.to_markdown(options)
+    if root.select_one("br") and _TABLE_RULE_AFTER_BREAK.search(markdown):
+        return root.to_markdown(replace(options, escaping=Markdown.Escaping(mode="all")))
+    return markdown

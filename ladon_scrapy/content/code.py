@@ -1,0 +1,68 @@
+"""Code blocks with their language, and the links inside code."""
+
+import re
+from itertools import islice
+
+from turbohtml import Element, Text
+
+_LANGUAGE_CLASS = re.compile(
+    r"(?:^|\s)(?:language-|lang-|highlight-source-|highlight-|brush: ?|sourceCode )([\w+#-]+)"
+)
+_LANGUAGE_ATTRIBUTES = ("data-language", "data-lang")
+_LANGUAGE_NAME = re.compile(r"[\w+#-]{1,30}")
+_NO_LANGUAGE = ("default", "none", "undefined")
+_LINE_NUMBERS = ".linenos, .lineno, .linenodiv, .line-numbers-rows, td.gutter, .rouge-gutter"
+_INLINE_CODE = ":is(code, kbd, samp)"
+
+
+def prepare_code(root: Element) -> None:
+    """Markdown's code is plain text, so links move out of it and its language is put in front."""
+    blocks = root.select("pre:not(pre *)")
+    if blocks:
+        root.remove(_LINE_NUMBERS)
+    for block in blocks:
+        _prepare_block(block)
+    if root.select_one(f"{_INLINE_CODE} a[href]"):
+        for code in root.select(f"{_INLINE_CODE}:not({_INLINE_CODE} *):has(a[href])"):
+            _put_code_inside_links(code)
+
+
+def _prepare_block(block: Element) -> None:
+    language = _language(block)
+    links = [link for link in block.select("a[href]") if not link.text.strip().isdigit()]
+    if links:
+        line = Element("p")
+        block.insert_after(line)
+        for link in links:
+            line.append(Element("a", {"href": link.attr("href")}, [Text(link.text)]))
+            line.append(Text(" "))
+    block.remove("button")
+    for line_break in block.select("br"):
+        line_break.replace_with(Text("\n"))
+    for line in block.select("div:not(:has(div))"):  # as some highlighters write each line
+        following = line.next_sibling
+        if isinstance(following, Element) and not line.text.endswith("\n"):
+            line.append(Text("\n"))
+    block.text = block.text
+    block.attrs["class"] = f"language-{language}" if language else ""
+
+
+def _language(block: Element) -> str:
+    """Highlighters name it on the ``code``, on the ``pre`` or on one of two wrappers."""
+    for element in (block.select_one("code"), block, *islice(block.ancestors, 2)):
+        if not isinstance(element, Element):
+            continue
+        in_class = _LANGUAGE_CLASS.search((element.attr("class") or "")[:500])
+        names = [element.attr(attribute) for attribute in _LANGUAGE_ATTRIBUTES]
+        for name in (*names, in_class and in_class[1]):
+            if name and name not in _NO_LANGUAGE and _LANGUAGE_NAME.fullmatch(name):
+                return name
+    return ""
+
+
+def _put_code_inside_links(code: Element) -> None:
+    code.strip_tags(_INLINE_CODE)
+    code.normalize()
+    code.tag = "span"
+    for text in [node for node in code.descendants if isinstance(node, Text)]:
+        text.wrap(Element("code"))

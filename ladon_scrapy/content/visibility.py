@@ -1,0 +1,39 @@
+"""What a reader of a page does not see as text."""
+
+import re
+
+from turbohtml import Element
+
+_NON_TEXT = (
+    "script", "style", "template", "noembed", "noframes", "title", "svg", "canvas", "iframe",
+    "object", "video", "audio", "select", "datalist", "textarea", "annotation", "annotation-xml",
+    "rp",
+)  # fmt: skip
+_MAY_BE_HIDDEN = "[hidden], [style], noscript, dialog:not([open])"
+_HIDING_STYLE = re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
+
+
+def remove_unseen(root: Element) -> None:
+    """Removes all that is no text or is hidden."""
+    remove_non_text(root)
+    for element in hidden_elements(root):
+        element.extract()
+
+
+def remove_non_text(root: Element) -> None:
+    """Removes scripts, drawings, embedded objects and the like."""
+    for element in list(root.iter_elements(_NON_TEXT)):
+        element.extract()
+
+
+def hidden_elements(root: Element) -> list[Element]:
+    """What the markup itself hides. Style sheets are not read."""
+    return [element for element in root.select(_MAY_BE_HIDDEN) if _is_hidden(element)]
+
+
+def _is_hidden(element: Element) -> bool:
+    if element.tag == "noscript" or (element.tag == "dialog" and "open" not in element.attrs):
+        return True
+    if "hidden" in element.attrs:
+        return element.attr("hidden") != "until-found"
+    return _HIDING_STYLE.search(element.attr("style") or "") is not None
