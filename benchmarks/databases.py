@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 from feeding import sql
 from postgres import postgres
 
-from ladon.jobs.queries import StoredRecord
+from ladon.jobs.records import StoredRecord
 from ladon_scrapy.feeds.export import export_rows
 
 START = datetime(2027, 1, 1, tzinfo=UTC)

@@ -8,9 +8,12 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
+
+HAS_FLOCK = sys.platform != "win32"
+"""Windows cannot rename or delete a file that is open, so there a file's lock is one beside it."""
 
 if sys.platform == "win32":
     _FLAGS = os.O_RDWR | os.O_BINARY
@@ -46,14 +49,22 @@ def _is_at(fd: int, path: Path) -> bool:
         return False
 
 
+def _lock_beside(path: Path) -> Any:
+    from filelock import FileLock
+
+    return FileLock(path.with_name(f"{_draft_prefix(path)}lock"), thread_local=False)
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[bool]:
     """Keep other writers from the file at ``path``. Gives whether there is one."""
+    if not HAS_FLOCK:
+        with _lock_beside(path):
+            yield path.exists()
+        return
     while path.exists():
         with path.open("rb+") as file:
-            if not lock(file.fileno()):
-                file.close()  # Windows cannot replace an open file
-            elif not _is_at(file.fileno(), path):
+            if lock(file.fileno()) and not _is_at(file.fileno(), path):
                 continue  # it was replaced while this process waited
             yield True
             return
@@ -103,15 +114,20 @@ class Draft:
     def __init__(self, path: Path, *, private: bool = False) -> None:
         """Raises ``FileExistsError`` if a live process has a draft at ``path``."""
         self.path = path
-        _remove_if_dead(path)
-        fd = os.open(path, _FLAGS | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
-        self._lock: int | None = fd
-        self._identity = os.fstat(fd)
-        if not lock(fd):
-            self._release()
-        elif not _is_at(fd, path):  # another process took it for dead before it was locked
-            self._release()
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
+        with ExitStack() as stack:
+            if HAS_FLOCK:
+                _remove_if_dead(path)
+            else:
+                _take_over(path, stack)
+            fd = os.open(path, _FLAGS | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
+            self._identity = os.fstat(fd)
+            if HAS_FLOCK and lock(fd):
+                stack.callback(os.close, fd)
+                if not _is_at(fd, path):  # another process took it for dead before it was locked
+                    raise _taken(path)
+            else:
+                os.close(fd)
+            self._lock = stack.pop_all()
 
     @classmethod
     def beside(cls, target: Path, *, private: bool = False) -> Self:
@@ -131,15 +147,22 @@ class Draft:
 
     def remove(self) -> None:
         """Delete the draft, unless it has been published. Call this once."""
-        with suppress(FileNotFoundError):
+        with self._lock, suppress(FileNotFoundError):
             if os.path.samestat(self._identity, self.path.stat()):
                 self.path.unlink()
-        self._release()
 
-    def _release(self) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
+
+def _taken(path: Path) -> FileExistsError:
+    return FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
+
+
+def _take_over(draft: Path, stack: ExitStack) -> None:
+    """Hold the lock beside a draft, and delete what a killed process left under its name."""
+    try:
+        stack.enter_context(_lock_beside(draft).acquire(blocking=False))
+    except TimeoutError:
+        raise _taken(draft) from None
+    draft.unlink(missing_ok=True)
 
 
 def _draft_prefix(target: Path) -> str:
@@ -147,6 +170,10 @@ def _draft_prefix(target: Path) -> str:
 
 
 def _remove_if_dead(draft: Path) -> None:
+    if not HAS_FLOCK:
+        with suppress(OSError), ExitStack() as stack:
+            _take_over(draft, stack)
+        return
     with suppress(OSError):
         fd = os.open(draft, _FLAGS)
         try:

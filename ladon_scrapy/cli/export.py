@@ -7,9 +7,9 @@ from typing import Any
 
 from ladon.base.errors import UsageError
 from ladon.jobs.reader import JobReader
+from ladon_scrapy.cli.crawl import command_settings
 from ladon_scrapy.feeds.export import export_rows
-from ladon_scrapy.feeds.formats import EXPORTERS
-from ladon_scrapy.feeds.targets import parse_output
+from ladon_scrapy.feeds.targets import file_exporters, parse_output
 
 
 def export(options: Namespace) -> int:
@@ -23,9 +23,10 @@ def changes(options: Namespace) -> int:
 
 
 def _write(options: Namespace, rows: Callable[[JobReader], Iterable[object]], noun: str) -> int:
-    parse_output(options.output, EXPORTERS)  # a bad name is reported first
+    settings = command_settings(Namespace(set=[]))
+    parse_output(options.output, file_exporters(settings))  # a bad name is reported first
     with JobReader(options.job) as job:
-        count, name = export_rows(rows(job), options.output, job_id=job.id)
+        count, name = export_rows(rows(job), options.output, job_id=job.id, settings=settings)
     print(f"{count} {noun} in {name}", file=sys.stderr)
     return 0
 

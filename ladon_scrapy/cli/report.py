@@ -5,18 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from ladon.base.errors import FeedError
-from ladon.base.files import atomic_write
 from ladon.base.text import printable
 from ladon.engine.fields import FieldCounts
 from ladon.jobs.causes import by_cause
 from ladon.jobs.reader import JobReader
+from ladon_scrapy.cli.crawl import command_settings
+from ladon_scrapy.feeds.export import export_page
 
 _MOST_BARS = 60
 
@@ -40,11 +39,7 @@ def report(options: Namespace) -> int:
     environment.filters["duration"] = _duration
     source = files(__package__).joinpath("report.html.tmpl").read_text("utf-8")
     page = environment.from_string(source).render(parts)
-    try:
-        with atomic_write(Path(options.output)) as file:
-            file.write(page.encode())
-    except OSError as error:
-        raise FeedError(f"cannot write {options.output}: {error.strerror}") from None
+    export_page(page.encode(), options.output, command_settings(Namespace(set=[])))
     return 0
 
 

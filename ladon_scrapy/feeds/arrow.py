@@ -66,9 +66,9 @@ def arrow_array(values: list[Any], column: Column) -> Any:
     return arrow.array(converted(values, _converter(column)), arrow_type(column))
 
 
-def arrow_tables(spool: Spool, first: Iterable[str] = ()) -> tuple[Any, Iterator[Any]]:
-    """The schema of the spooled rows, and the rows as Arrow tables of a bounded size."""
-    arrow, table = require_extra("parquet"), Table(spool, room=MAX_COLUMNS, first=first)
+def arrow_tables(table: Table) -> tuple[Any, Iterator[Any]]:
+    """The schema of a table, and its rows as Arrow tables of a bounded size."""
+    arrow = require_extra("parquet")
     types: dict[str, Any] = {}
     for name, column in table.columns.items():
         name = name if is_clean(name) else substitute_name(name, table.columns, 1000)
@@ -86,5 +86,5 @@ def to_arrow(rows: Iterable[object]) -> Any:
     with closing(Spool()) as spool:
         for row in rows:
             spool.add(plain(as_item(row), TYPED))
-        schema, tables = arrow_tables(spool)
+        schema, tables = arrow_tables(Table(spool, room=MAX_COLUMNS))
         return arrow.concat_tables([schema.empty_table(), *tables])

@@ -45,6 +45,7 @@ class Kind(enum.Enum):
     JSON = enum.auto()
 
 
+_NESTED = {Kind.LIST, Kind.STRUCT, Kind.JSON}
 _BY_CLASS = {bool: Kind.BOOL, float: Kind.FLOAT, str: Kind.TEXT, bytes: Kind.BYTES, date: Kind.DATE}
 
 
@@ -137,9 +138,18 @@ class Column:
             return Kind.DECIMAL if self.digits + self.scale <= MAX_DIGITS else Kind.TEXT
         if kinds <= {Kind.INT, Kind.FLOAT}:
             return Kind.FLOAT if max(-self._least, self._greatest) <= 2**53 else Kind.TEXT
-        if len(kinds) == 1:
-            return next(iter(kinds))
-        return Kind.JSON if kinds <= {Kind.LIST, Kind.STRUCT, Kind.JSON} else Kind.TEXT
+        if len(kinds) > 1:
+            return Kind.JSON if kinds <= _NESTED else Kind.TEXT
+        if kinds <= _NESTED and any(inner.mixes_shapes() for inner in self._inner_columns()):
+            return Kind.JSON
+        return next(iter(kinds))
+
+    def _inner_columns(self) -> list["Column"]:
+        return [self.element] if self.element else list(self.members.values())
+
+    def mixes_shapes(self) -> bool:
+        """Whether, as text, a list or a dict here could not be told from a text like it."""
+        return bool(self.kinds & _NESTED and self.kinds - _NESTED)
 
 
 def is_clean(text: str) -> bool:
@@ -207,15 +217,19 @@ class Table:
 
     def batches(self) -> Iterator[dict[str, list[Any]]]:
         """The values by column, a bounded number at a time."""
+        for rows in self._spool.batches():
+            yield from self.by_column(rows)
+
+    def by_column(self, rows: list[dict[str, Any]]) -> Iterator[dict[str, list[Any]]]:
+        """The same for some of the rows."""
         size = max(1, _BATCH_CELLS // max(1, len(self.columns)))
         names = self.columns.keys() - {EXTRA}
-        for spooled in self._spool.batches():
-            for start in range(0, len(spooled), size):
-                rows = spooled[start : start + size]
-                batch = {name: [row.get(name) for row in rows] for name in self.columns}
-                if EXTRA in batch:
-                    batch[EXTRA] = [
-                        {name: value for name, value in row.items() if name not in names} or None
-                        for row in rows
-                    ]
-                yield batch
+        for start in range(0, len(rows), size):
+            some = rows[start : start + size]
+            batch = {name: [row.get(name) for row in some] for name in self.columns}
+            if EXTRA in batch:
+                batch[EXTRA] = [
+                    {name: value for name, value in row.items() if name not in names} or None
+                    for row in some
+                ]
+            yield batch

@@ -5,30 +5,26 @@ error in writing it is only logged.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any, Self
-from urllib.parse import urlparse
 
 from scrapy import signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import NotConfigured
 from scrapy.extensions.feedexport import FeedSlot
-from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
-from scrapy.utils.misc import load_object
+from scrapy.settings import BaseSettings
 
 from ladon.base.errors import FeedError, UsageError
-from ladon.base.extras import require_extra
 from ladon.base.text import redact
 from ladon.jobs.database import JobError
 from ladon.jobs.job import Job
+from ladon.jobs.records import StoredRecord
 from ladon_scrapy.compat.feeds import ExtensibleFeedExporter
-from ladon_scrapy.feeds.cursors import Cursor, cursor_for
-from ladon_scrapy.feeds.formats import EXPORTERS, TABLE_EXPORTER, TABLE_STORAGE
+from ladon_scrapy.feeds import targets
+from ladon_scrapy.feeds.feed import Feed
 from ladon_scrapy.feeds.plain import UnexportableError
-from ladon_scrapy.feeds.storage import Storage
-from ladon_scrapy.feeds.targets import named_feed
+from ladon_scrapy.feeds.registry import FILE_EXPORTERS, FORMATS, TABLE_STORAGE
+from ladon_scrapy.feeds.storage import Storage, complaint
 
 _PAGE = 500
 
@@ -39,76 +35,103 @@ class DurableFeedExporter(ExtensibleFeedExporter):
         try:
             _read_names(crawler.settings)
         except UsageError as error:
-            raise NotConfigured(str(error)) from None
+            return cls(crawler, refusal=str(error))
         return cls(crawler)
 
-    def __init__(self, crawler: Crawler) -> None:
+    def __init__(self, crawler: Crawler, refusal: str | None = None) -> None:
+        """A ``refusal`` is raised by ``prepare``, so that the run's summary has it."""
         super().__init__(crawler)
-        self.unwritten = 0
-        """Records that a feed took and then failed to store."""
+        self.kept: list[str] = []
+        """The files that have the records of a run that failed a check."""
+        self._refusal = refusal
+        self._feeds: list[Feed] = []
         self._job: Job | None = None
-        self._cursors: dict[str, Cursor] = {}
-        self._seq = self._revision = 0
-        self._export: Callable[[Any, Any], Awaitable[None]] = self.item_scraped
-        self._errors: list[str] = []
-        self._refused: list[UnexportableError] = []
-        self._failed_stores = 0
-        crawler.signals.connect(self._slot_closed, signals.feed_slot_closed)
+        self._is_staged = False
+        self._revision = 0
+        self._turn: asyncio.Lock | None = None
+        self._unexportable: dict[int, UnexportableError] = {}
+
+    @property
+    def unwritten(self) -> int:
+        """Records that a feed took and then failed to store."""
+        return max((feed.unwritten for feed in self._feeds), default=0)
 
     async def prepare(self, job: Job | None) -> None:
-        """Open the feeds, or raise ``FeedError``. With a job they are fed from its journal."""
-        assert self.crawler.spider is not None
-        self._job, self._spider = job, self.crawler.spider
-        if any(options["format"] == "parquet" for options in self.feeds.values()):
-            require_extra("parquet")
-        self.open_spider(self._spider)
-        if len(self.slots) < len(self.feeds):
-            raise FeedError("a feed's URI has a placeholder that is no attribute of the spider")
-        if all(map(_never_awaits, self.slots)):
-            self._export = self.export_unlocked
-        if job is not None:
-            for slot in self.slots:
-                cursor = self._cursors[slot.uri_template] = cursor_for(job, slot)
-                slot.filter = self.filters[slot.uri_template] = cursor
-        self._find_positions()
+        """Open the feeds, or raise ``FeedError``. With a job they are fed from its records."""
+        if self._refusal is not None:
+            raise FeedError(self._refusal)
+        self._job = job
+        self._is_staged = job is not None and job.is_staged
+        self._open()
+        self._prepare_each()
+        if any(feed.error for feed in self._feeds):
+            self._release()
+            self._raise_errors()
+        if any(map(_may_await, self.slots)):
+            self._turn = asyncio.Lock()
         await self.crawler.signals.send_catch_log_async(
             signals.feed_slots_initialized, slots=self.slots
         )
 
-    def _find_positions(self) -> None:
-        for slot in self.slots:
+    def _open(self) -> None:
+        self.slots = []
+        for template in self.feeds:
             try:
-                if self._job is not None:
-                    self._cursors[slot.uri_template].prepare()
-                elif isinstance(slot.storage, Storage):
-                    slot.storage.prepare(None)
-            except (OSError, ValueError) as error:
-                raise FeedError(_complaint(slot, error)) from None
-        self._seq = min((cursor.after for cursor in self._cursors.values()), default=0)
+                self.slots.append(self._new_slot(template, None))
+            except Exception as error:
+                raise FeedError(complaint(template, error)) from None
+        self._feeds = [
+            Feed(slot, self.processors[slot.uri_template], self._next_batch, self._job)
+            for slot in self.slots
+        ]
+
+    def _new_slot(self, template: str, previous: FeedSlot | None) -> FeedSlot:
+        slot = self.new_slot(template, previous)
+        slot.uri = redact(slot.uri)  # which is logged. The storage has its own copy.
+        return slot
+
+    def _next_batch(self, previous: FeedSlot) -> FeedSlot:
+        slot = self._new_slot(previous.uri_template, previous)
+        self.slots = [slot if other is previous else other for other in self.slots]
+        return slot
+
+    def _prepare_each(self) -> None:
         self._revision = self._job.revision if self._job else 0
+        for feed in self._feeds:
+            try:
+                feed.prepare()
+            except JobError:
+                raise
+            except Exception as error:  # each driver and each storage has errors of its own
+                feed.fail(error)
 
-    def slot_created(self, slot: FeedSlot) -> None:
-        slot.uri = redact(slot.uri)  # Scrapy logs it. The storage has its own copy.
-        if cursor := self._cursors.get(slot.uri_template):
-            cursor.opened(slot)
-
-    def write(self, item: Any) -> Awaitable[None]:
-        return self._export(item, self._spider)
+    async def write(self, item: Any) -> None:
+        """Export an item of a run without a job."""
+        if self._turn is not None:
+            await self._turn.acquire()
+        try:
+            for feed in self._feeds:
+                await feed.write(item)
+        except OSError as error:
+            raise OSError(f"{feed.slot.uri}: {error}") from None
+        finally:
+            if self._turn is not None:
+                self._turn.release()
 
     @asynccontextmanager
     async def following(self, stop: Callable[[Exception], None]) -> AsyncIterator[None]:
-        """Keep up with the job's journal, so that little is left to export at the end."""
+        """Keep up with a job's first crawl, so that little is left to export at the end."""
 
         async def follow() -> None:
             try:
-                while not (is_staged or ended.done()):
+                while not (self._is_staged or ended.done()):
                     await self._catch_up()
+                    self._raise_errors()
                     await asyncio.wait([ended], timeout=0.1)
             except (FeedError, JobError) as error:
                 stop(error)
 
-        assert self._job is not None
-        is_staged, ended = self._job.is_staged, asyncio.get_running_loop().create_future()
+        ended = asyncio.get_running_loop().create_future()
         follower = asyncio.create_task(follow())
         try:
             yield
@@ -119,23 +142,26 @@ class DurableFeedExporter(ExtensibleFeedExporter):
     async def _catch_up(self) -> None:
         """Export the job's committed records that the feeds lack."""
         assert self._job is not None
-        cursors = list(self._cursors.values())
-        try:
-            while not self._errors and (page := self._job.records(self._seq, _PAGE)):
-                for record in page:
-                    for cursor in cursors:
-                        cursor.record = record
-                    try:
-                        await self.write(record.item)
-                    except UnexportableError as error:  # it must not keep the others out for good
-                        self._refused.append(error)
-                self._seq = record.seq
-                await asyncio.sleep(0)
-        except JobError:
-            raise
-        except Exception as error:
-            self._errors.append(f"the feeds cannot be written: {error}")
-            raise FeedError(self._errors[0]) from None
+        while True:
+            feeds = [feed for feed in self._feeds if feed.error is None]
+            page = self._job.records(min(feed.after for feed in feeds), _PAGE) if feeds else []
+            if not page:
+                return
+            for feed in feeds:
+                await self._export_page(feed, page)
+            await asyncio.sleep(0)
+
+    async def _export_page(self, feed: Feed, page: list[StoredRecord]) -> None:
+        for record in page:
+            if record.seq <= feed.after:
+                continue
+            try:
+                await feed.write(record.item, record)
+            except UnexportableError as error:  # it must not keep the others out for good
+                self._unexportable[record.seq] = error
+            except Exception as error:
+                feed.fail(error)
+                return
 
     async def finish(self, *, spare_old_data: bool = False, discard: bool = False) -> None:
         """Complete and store the feeds, or raise ``FeedError``.
@@ -144,108 +170,73 @@ class DurableFeedExporter(ExtensibleFeedExporter):
         every feed does.
         """
         try:
-            if not discard:
+            if discard:
+                await self._discard()
+            else:
                 await self._store(spare_old_data)
         finally:
-            for slot in self.slots:
-                if isinstance(slot.storage, Storage):
-                    slot.storage.release(undo=discard)
-            if discard:
-                self.slots = []
-                await self.close_spider(self._spider)  # waits for batches that are being stored
-        if self._refused:
-            count, first = len(self._refused), self._refused[0]
-            self._errors.append(f"the feeds lack {count} of the job's records: {first}")
-        if self._errors or self._count_failed_stores():
-            raise FeedError("; ".join(self._errors) or "a feed could not be stored; see the log")
+            self._release()
+        await self.crawler.signals.send_catch_log_async(signals.feed_exporter_closed)
+        self._raise_errors(at_end=True)
+
+    async def _discard(self) -> None:
+        for feed in self._feeds:
+            kept = await feed.discard()
+            if kept is not None:
+                self.kept.append(kept)
 
     async def _store(self, spare_old_data: bool) -> None:
         if self._job is not None:
             self._job.commit()
             if self._job.revision != self._revision:
-                self._find_positions()
+                await self._start_again()
             await self._catch_up()
-        if self._errors:
-            raise FeedError(self._errors[0])
-        for slot in list(self.slots):
-            holds_data = isinstance(slot.storage, Storage) and slot.storage.holds_data
-            if not slot.itemcount and spare_old_data and holds_data:
-                self.slots.remove(slot)
-            elif slot.itemcount or (slot.store_empty and slot.batch_id == 1):
-                await self._complete(slot)
-        await self.close_spider(self._spider)
-        for cursor in () if self._errors else self._cursors.values():
-            cursor.finish()
+        for feed in self._feeds:
+            await feed.finish(spare_old_data=spare_old_data)
 
-    async def _complete(self, slot: FeedSlot) -> None:
-        """Scrapy does this in a task whose errors nobody sees."""
-        try:
-            await slot.start_exporting()
-            if slot.itemcount:  # Scrapy starts and finishes an empty one itself
-                await slot.finish_exporting()
-        except Exception as error:
-            self.slots.remove(slot)
-            self._lost(slot, error)
-            if isinstance(slot.storage, Storage):
-                slot.storage.release()
+    async def _start_again(self) -> None:
+        """Records have changed or gone, so the feeds' positions and drafts are out of date."""
+        if not self._is_staged:
+            await self._discard()
+            self._open()
+        self._prepare_each()
 
-    def _slot_closed(self, slot: FeedSlot) -> None:
-        if (failed := self._count_failed_stores()) > self._failed_stores:
-            self._failed_stores = failed
-            self._lost(slot, getattr(slot.storage, "error", 0) or "storing it failed; see the log")
-        elif cursor := self._cursors.get(slot.uri_template):
-            cursor.stored(slot)
+    def _release(self) -> None:
+        for feed in self._feeds:
+            feed.release()
 
-    def _count_failed_stores(self) -> int:
-        kinds = ("feedexport/failed_count/", "feedexport/conflicts/")
-        return sum(n for key, n in self.crawler.stats.get_stats().items() if key.startswith(kinds))
-
-    def _lost(self, slot: FeedSlot, error: object) -> None:
-        self._errors.append(_complaint(slot, error))
-        self.unwritten += slot.itemcount
+    def _raise_errors(self, *, at_end: bool = False) -> None:
+        errors = [feed.error for feed in self._feeds if feed.error]
+        if at_end and self._unexportable:
+            count = len(self._unexportable)
+            first = next(iter(self._unexportable.values()))
+            errors.append(f"the feeds lack {count} of the job's records: {first}")
+        if errors:
+            raise FeedError("; ".join(errors))
 
 
 def feeds_of(crawler: Crawler) -> DurableFeedExporter | None:
-    """The crawler's feeds. Over one that is not valid, Scrapy switches them all off and goes on."""
-    feeds, settings = crawler.get_extension(DurableFeedExporter), crawler.settings
-    if (
-        feeds is None
-        and settings.getdict("FEEDS")
-        and f"{__name__}.DurableFeedExporter" in settings["EXTENSIONS_BASE"]
-    ):
-        raise FeedError("the feeds are not valid, for the reason logged above")
-    return feeds
+    """The crawler's feeds, if it has any."""
+    return crawler.get_extension(DurableFeedExporter)
 
 
 def _read_names(settings: BaseSettings) -> None:
     """Give each feed the options that its name implies, and register the databases in use."""
-    feeds = dict(
-        named_feed(str(uri.absolute() if isinstance(uri, Path) else uri), options)
-        for uri, options in settings.getdict("FEEDS").items()
-    )
-    if (settings.getpriority("FEED_MODE") or 0) <= SETTINGS_PRIORITIES["addon"]:
-        feeds = {uri: _with_mode(uri, options, settings) for uri, options in feeds.items()}
-    settings.set("FEEDS", feeds, settings.getpriority("FEEDS") or 0)
-    for options in feeds.values():
+    feeds = targets.feeds_in_settings(settings)
+    for uri, options in feeds.items():
         if "database" in options:  # only now, since Scrapy imports all that is registered
-            settings["FEED_STORAGES_BASE"][options["format"]] = TABLE_STORAGE
-            settings["FEED_EXPORTERS_BASE"][options["format"]] = TABLE_EXPORTER
+            kind = options["format"]
+            settings["FEED_STORAGES_BASE"][kind] = TABLE_STORAGE
+            settings["FEED_EXPORTERS_BASE"][kind] = FORMATS[kind].exporter
+        else:
+            feeds[uri] = targets.for_storage(targets.storage_of(uri, settings), options)
+    settings.set("FEEDS", feeds, settings.getpriority("FEEDS") or 0)
 
 
-def _with_mode(uri: str, options: dict[str, Any], settings: BaseSettings) -> dict[str, Any]:
-    """A storage that cannot append, such as S3, overwrites, as it does under any spider."""
-    storage = settings.getwithbase("FEED_STORAGES").get(urlparse(uri).scheme)
-    modes = storage and getattr(load_object(storage), "supported_modes", None)
-    if not modes or settings["FEED_MODE"] in modes or "overwrite" in options:
-        return options
-    return {"mode": "overwrite", **options}
-
-
-def _never_awaits(slot: FeedSlot) -> bool:
+def _may_await(slot: FeedSlot) -> bool:
+    """If so, items take turns, since an exporter keeps state."""
     exporter = slot.exporters[slot.format]
-    is_ours = f"{exporter.__module__}.{exporter.__name__}" in (*EXPORTERS.values(), TABLE_EXPORTER)
-    return is_ours and isinstance(slot.storage, Storage)
-
-
-def _complaint(slot: FeedSlot, error: object) -> str:
-    return redact(f"the feed {slot.uri} cannot be written: {error}")
+    name = f"{exporter.__module__}.{exporter.__name__}"
+    is_ours = "database" in slot.feed_options or name in FILE_EXPORTERS.values()
+    is_batched = bool(slot.feed_options["batch_item_count"])
+    return is_batched or not (is_ours and isinstance(slot.storage, Storage))

@@ -1,141 +1,143 @@
-"""Which of a job's records a local file has.
+"""How every feed of a job remembers where it is.
 
-The job notes a digest of the file's content with each write. A file whose content begins with a
-noted one has the records up to that note's ``seq``, under whatever name it is found and whatever
-others have added since. The note is saved before the file is replaced, so a kill between the two
-leaves a note that nothing matches.
+Before a write takes effect, the job notes the position that the feed will then have, with a mark by
+which that state of the feed can be recognised. The next run looks at the feed, and takes the
+position whose mark it has. So a kill between the note and the write leaves a note that nothing
+matches, and a feed that was deleted, replaced or restored is never believed to be further on.
 """
 
-import hashlib
+import json
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from ladon.jobs import database, queries
-from ladon.jobs.job import Job
-
-Note = dict[str, Any]
-_FACT = "feeds"
-_SHRUNK = "it has shrunk or been edited since the job wrote it, so what it lacks is unknown"
-
-
-def stamp(path: Path) -> list[int] | None:
-    """What changes whenever a file does, and stays when it is moved."""
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return None
-    return [status.st_size, status.st_mtime_ns]
+_NOTE = "feed-positions"
+# The other options change nothing of what a feed holds.
+_SHAPING_OPTIONS = (
+    *("format", "fields", "encoding", "indent", "item_export_kwargs", "gzip"),
+    *("item_classes", "item_filter", "item_processor", "postprocessing"),
+)
 
 
-def _digests(chunks: Iterable[bytes], lengths: Iterable[int]) -> Iterator[tuple[int, str]]:
-    """The digest of the first so many bytes, for each length that the chunks reach."""
-    digest, seen, wanted = hashlib.sha256(), 0, sorted(set(lengths), reverse=True)
-    for chunk in chunks:
-        while wanted and (size := wanted[-1] - seen) <= len(chunk):
-            digest.update(chunk[:size])
-            chunk, seen = chunk[size:], wanted.pop()
-            yield seen, digest.hexdigest()
-        if not wanted:
-            return
-        digest.update(chunk)
-        seen += len(chunk)
+class Dataset(Protocol):
+    """The part of a job that a feed needs in order to keep up with it."""
+
+    id: str
+    folder: Path
+
+    @property
+    def revision(self) -> int: ...
+
+    @property
+    def is_staged(self) -> bool: ...
+
+    def removed_since(self, revision: int) -> list[str] | None: ...
+
+    def record_ids(self) -> Iterator[str]: ...
+
+    def feed_notes(self) -> dict[str, Any]: ...
+
+    def note_feed(self, name: str, value: object) -> None: ...
+
+    def commit(self, *, to_disk: bool = False) -> None: ...
 
 
-class FilePosition:
-    def __init__(
-        self,
-        job: Job,
-        path: Path,
-        content: Callable[[Path], Iterable[bytes]],
-        closing_length: int,
-        options_checksum: int,
-    ) -> None:
-        self._job, self._path = job, path
-        self._content, self._closing_length = content, closing_length
-        self._options = options_checksum
-        folder = job.folder.resolve()
-        relative = os.path.relpath(path, folder) if path.drive == folder.drive else path
-        self._names = [str(path), str(relative)]
+@dataclass(frozen=True)
+class Position:
+    names: list[str]
+    """Of the feed."""
+    seq: int
+    """The feed has the job's records up to this one."""
+    mark: dict[str, Any]
+    revision: int | None = None
+    """Of the dataset, if the feed holds that and no more. A feed that is added to has none."""
+    options: int | None = None
+    """A checksum of the options with which it was written."""
+    is_confirmed: bool = True
+    """False until the write is known to have taken effect."""
 
-    def _notes(self) -> list[Note]:
-        return self._job.fact(_FACT) or []
 
-    def _is_here(self, note: Note) -> bool:
-        return not set(note["names"]).isdisjoint(self._names)
+class Positions:
+    """What a job has noted of one feed."""
 
-    def _made_with(self) -> list[int]:
-        return [self._options, self._job.revision]
+    def __init__(self, job: Dataset, names: list[str], options: Mapping[str, Any]) -> None:
+        self.job = job
+        self._names = names
+        self._options = _checksum(options)
+        self._mirrors = options.get("mode") == "overwrite"
 
-    def if_unchanged(self) -> int:
-        """The position of a file that is just what writing it anew would give so far; else 0."""
-        now = stamp(self._path), self._made_with()
-        here = filter(self._is_here, self._notes())
-        return max((n["seq"] for n in here if (n["stamp"], n["made_with"]) == now), default=0)
+    def of_all_feeds(self) -> list[Position]:
+        notes = self.job.feed_notes()
+        if _NOTE in notes:
+            return [Position(**note) for note in notes[_NOTE]]
+        return list(_of_format_2(notes))
 
-    def find(self) -> int:
-        """The position of a file that holds data. Raises ``ValueError`` if it is unknown."""
-        notes = self._notes()
-        found = set(_digests(self._content(self._path), [n["length"] for n in notes]))
-        if matches := [n for n in notes if (n["length"], n["digest"]) in found]:
-            best = max(matches, key=lambda n: (n["length"], self._is_here(n), n["seq"]))
-            seq: int = best["seq"]
-            if not (self._is_here(best) and best["published"]):
-                self._keep(best | {"names": self._names})
-        elif any(self._is_here(note) and note["published"] for note in notes):
-            raise ValueError(_SHRUNK)
-        elif seq := self._from_version_1():
-            note = self._describe(self._path, seq) | {"made_with": None}
-            if note["length"]:  # a Parquet file has no content to note until it is written again
-                self._keep(note)
-        return seq
+    def here(self) -> list[Position]:
+        """The positions that this feed may have, the latest last."""
+        return list(filter(self.is_here, self.of_all_feeds()))
 
-    def replace(self, draft: Path, seq: int, publish: Callable[[], None]) -> None:
-        """Call ``publish``, which makes the file a draft that has the records up to ``seq``."""
-        note = self._describe(draft, seq)
-        if seq and note["length"]:
-            self._job.note(**{_FACT: [*self._notes(), note | {"published": False}]})
-            self._job.commit(to_disk=True)
-        publish()
-        self._keep(note)
+    def is_here(self, position: Position) -> bool:
+        return not set(position.names).isdisjoint(self._names)
 
-    def _keep(self, note: Note) -> None:
-        notes = [other for other in self._notes() if not self._is_here(other)]
-        notes += [note | {"published": True}] if note["seq"] and note["length"] else []
-        self._job.note(**{_FACT: notes, f"feed {self._path}": None})
-        self._job.commit()
-        for suffix in ("part", "whole"):  # the drafts of version 1
-            name = f".{self._path.name[:100]}.{self._job.id}.{suffix}"
-            if os.path.exists(draft := self._path.with_name(name)):
-                draft.unlink()
+    def has_same_options(self, position: Position) -> bool:
+        return position.options == self._options
 
-    def _describe(self, path: Path, seq: int) -> Note:
-        digest, length, held = hashlib.sha256(), 0, b""
-        for chunk in self._content(path):
-            chunk = held + chunk
-            end = max(0, len(chunk) - self._closing_length)
-            digest.update(chunk[:end])
-            length, held = length + end, chunk[end:]
-        facts = {"length": length, "digest": digest.hexdigest(), "stamp": stamp(path)}
-        return {"names": self._names, "seq": seq, "made_with": self._made_with(), **facts}
+    def is_start_of_dataset(self, position: Position) -> bool:
+        """Whether none of the records that the feed had then has since changed or gone."""
+        return position.revision == self.job.revision
 
-    def _from_version_1(self) -> int:
-        """Version 1 noted a count of records and a stamp, under the file's path."""
-        folder = self._job.folder
-        with database.explained(folder), closing(database.connect(folder)) as db:
-            names = db.execute("SELECT name FROM facts WHERE name LIKE 'feed %'").fetchall()
-            notes = {name[5:]: queries.fact(db, name) for (name,) in names}
-        now = stamp(self._path)
-        assert now is not None
-        if not (note := notes.get(str(self._path))):  # it may have been moved
-            states = [*filter(None, notes.values())]
-            states += [note["intent"]["after"] for note in states if "intent" in note]
-            return max((note["records"] for note in states if note["stamp"] == now), default=0)
-        intent = note.get("intent")
-        if intent and not Path(intent["draft"]).exists() and now != intent["replaces"]:
-            note = intent["after"]
-        if note["records"] and now[0] < note["stamp"][0]:
-            raise ValueError(_SHRUNK)
-        return int(note["records"])
+    def at(self, seq: int, mark: dict[str, Any]) -> Position:
+        """The position of this feed once it has the records up to ``seq``."""
+        revision = self.job.revision if self._mirrors else None
+        return Position(self._names, seq, mark, revision, self._options)
+
+    def announce(self, position: Position) -> None:
+        """Call this before the write takes effect."""
+        self._save([*self.of_all_feeds(), replace(position, is_confirmed=False)])
+        self.job.commit(to_disk=True)
+
+    def confirm(self, position: Position) -> None:
+        """The feed is at this position, and at no other."""
+        others = [other for other in self.of_all_feeds() if not self.is_here(other)]
+        self._save([*others, replace(position, names=self._names, is_confirmed=True)])
+        self.job.commit()
+
+    def _save(self, positions: list[Position]) -> None:
+        self.job.note_feed(_NOTE, list(map(asdict, positions)))
+
+
+def names_of(path: Path, job: Dataset) -> list[str]:
+    """A local file keeps the second name when it is moved together with the job."""
+    folder = job.folder.resolve()
+    relative = os.path.relpath(path, folder) if path.drive == folder.drive else path
+    return [str(path), str(relative)]
+
+
+def _checksum(options: Mapping[str, Any]) -> int:
+    shaping = [options.get(name) or None for name in _SHAPING_OPTIONS]
+    return zlib.crc32(json.dumps(shaping, default=_lasting_name).encode())
+
+
+def _lasting_name(value: object) -> object:
+    """The ``repr`` of a function or a set differs from one process to the next."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(map(str, value))
+    return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def _of_format_2(notes: Mapping[str, Any]) -> Iterator[Position]:
+    """Jobs of that format had a kind of note for each kind of feed."""
+    for note in notes.get("feeds", ()):
+        mark = {name: note[name] for name in ("length", "digest", "stamp")}
+        yield Position(note["names"], note["seq"], mark, is_confirmed=note["published"])
+    for name, note in notes.items():
+        if name.startswith("position of "):
+            seq, revision = note
+            yield Position([name.removeprefix("position of ")], seq, {}, revision)
+        elif name.startswith("batches of "):
+            yield Position([name.removeprefix("batches of ")], 0, {"batches": note})

@@ -20,9 +20,10 @@ class Spool:
         self._size = 0
         self.count = 0
 
-    def add(self, row: object) -> None:
-        """The row must not be changed afterwards."""
-        if self._size >= BATCH_BYTES or len(self._batch) >= BATCH_ROWS:
+    def add(self, row: object, *, with_previous: bool = False) -> None:
+        """The row must not be changed afterwards. ``with_previous`` keeps both in one batch."""
+        is_full = self._size >= BATCH_BYTES or len(self._batch) >= BATCH_ROWS
+        if is_full and not with_previous:
             pickle.dump(self._batch, self._file, pickle.HIGHEST_PROTOCOL)
             self._stored, self._batch, self._size = self._stored + 1, [], 0
         try:  # the fastest way to measure nested values

@@ -4,7 +4,7 @@ from scrapy.settings import BaseSettings
 
 from ladon_scrapy.downloader.components import STOCK_FEEDS, EngineAddon, insist, replace_component
 from ladon_scrapy.downloader.defaults import FORCED, SPIDER, apply_defaults
-from ladon_scrapy.feeds.formats import EXPORTERS
+from ladon_scrapy.feeds.registry import FILE_EXPORTERS, FILE_STORAGES
 from ladon_scrapy.spider.outputs import choose_spider_middlewares
 
 
@@ -21,9 +21,8 @@ def apply_spider_defaults(settings: BaseSettings) -> None:
     apply_defaults(settings, SPIDER)
     SpiderAddon.install(settings)
     settings["EXTENSIONS_BASE"]["ladon_scrapy.compat.spider_state.JobSpiderState"] = 0
-    settings["FEED_EXPORTERS_BASE"].update(EXPORTERS)
-    for scheme in ("", "file"):
-        settings["FEED_STORAGES_BASE"][scheme] = "ladon_scrapy.feeds.local.LocalFeed"
+    settings["FEED_EXPORTERS_BASE"].update(FILE_EXPORTERS)
+    settings["FEED_STORAGES_BASE"].update(FILE_STORAGES)
 
 
 def disarm(settings: BaseSettings) -> None:

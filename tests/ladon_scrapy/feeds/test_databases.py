@@ -11,8 +11,8 @@ from postgres import PASSWORD
 from running import crawl, run, scrapy_crawl, tree_arguments, tree_flags
 from trees import Listed, plant
 
-from ladon_scrapy.feeds import dialects
 from ladon_scrapy.feeds.export import export_rows
+from ladon_scrapy.feeds.tables import duckdb
 from ladon_scrapy.feeds.targets import named_feed
 
 
@@ -72,7 +72,7 @@ def test_scraped_names_and_values_stay_data(table):
 
 
 def test_a_load_that_needs_more_of_duckdbs_memory_gets_it(monkeypatch):
-    monkeypatch.setattr(dialects, "DUCKDB_MEMORY", "2MB")
+    monkeypatch.setattr(duckdb, "MEMORY_LIMIT", "2MB")
     records = [{f"c{n}": "text" * 10 for n in range(100)}] * 3
     export(records, "out.duckdb")
     assert read_any("out.duckdb") == records

@@ -18,7 +18,7 @@ from running import crawl, finish, start, tree_flags, until
 from trees import Listed, plant
 
 from ladon.base import files
-from ladon_scrapy.feeds.local import LocalFeed
+from ladon_scrapy.feeds.files.local import LocalFeed
 
 NAMES = [f"out.{kind}" for kind in (*FORMATS, "jsonl.gz", "csv.gz", "xml.gz", "sqlite")]
 JOB = {"JOBDIR": "job"}
@@ -61,6 +61,7 @@ def test_writers_that_append_and_writers_that_replace_lose_no_line():
                 file.write(b'{"a": "%d %d %d"}\n' % (writer, turn, n))
                 time.sleep(0 if writer % 2 else 0.0005)  # so that a replacement falls in between
             feed.store(file)
+            feed.release()
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(write, range(4)))
@@ -147,8 +148,8 @@ def test_a_run_that_fails_a_check_changes_no_feed(mode, job):
     feeds = {name: {"mode": mode} for name in (*NAMES, "new.jsonl", "new.csv", "new.sqlite")}
     result = crawl(Listed("a"), {"FEEDS": feeds} | job, min_records="2")
     assert result.reason == "check_failed"
-    assert ("records were discarded" in result.summary.lines()[-1]) == (not job)
-    assert {name: Path(name).read_bytes() for name in os.listdir() if name != "job"} == before
+    names = [name for name in os.listdir() if name != "job" and (job or ".refused." not in name)]
+    assert {name: Path(name).read_bytes() for name in names} == before
 
 
 def test_after_an_update_each_feed_has_what_its_mode_promises(table, capfd):

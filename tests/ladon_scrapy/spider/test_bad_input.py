@@ -49,7 +49,7 @@ CASES = [
     ({}, {"FEEDS": {"damaged.jsonl": {"mode": "create"}}}, "it exists"),
     ({}, {"FEEDS": {"damaged.jsonl": {"format": "json"}}}, "not a complete JSON array"),
     ({}, {"FEEDS": {"%(nothing)s.csv": {}}}, "placeholder"),
-    ({}, {"FEEDS": {"out.yaml": {}}}, "feeds are not valid"),
+    ({}, {"FEEDS": {"out.yaml": {}}}, "its format 'yaml' is none of"),
 ]
 
 

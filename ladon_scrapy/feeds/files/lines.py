@@ -3,13 +3,14 @@
 import io
 import logging
 import os
+import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ladon.base.files import lock, locked, unlock
-from ladon_scrapy.feeds.joins import ends_line
+from ladon.base import files
+from ladon_scrapy.feeds.formats.jsonl import ends_line
 
 logger = logging.getLogger("ladon.feeds")
 NOTICE_SECONDS = 0.01
@@ -46,6 +47,8 @@ class SharedLines(io.RawIOBase):
         self._start: int | None = None  # of this run's lines, while no others lie among them
         self._end = -1
         self._open()
+        if not files.HAS_FLOCK:
+            self._file.close()
 
     def _open(self) -> None:
         self._file = io.FileIO(self._path, "ab+")
@@ -62,19 +65,32 @@ class SharedLines(io.RawIOBase):
             return True
 
     def write(self, data: Any) -> int:
+        if not files.HAS_FLOCK:
+            return self._open_and_append(data)
         while True:
-            is_locked = lock(self._fd)
+            is_locked = files.lock(self._fd)
             try:
                 if time.monotonic() < self._trusted_until or self._is_current():
-                    if (size := os.lseek(self._fd, 0, os.SEEK_END)) != self._end:
-                        self._begin_after_others(size)
-                    self._end += _write_all(self._fd, data)
-                    return len(data)
+                    return self._append(data)
             finally:
                 if is_locked:
-                    unlock(self._fd)
+                    files.unlock(self._fd)
             self._file.close()
             self._open()
+
+    def _open_and_append(self, data: bytes) -> int:
+        """On Windows, a file that stayed open could not be replaced by another run."""
+        with files.locked(self._path):
+            self._open()
+            with self._file:
+                return self._append(data)
+
+    def _append(self, data: bytes) -> int:
+        size = os.lseek(self._fd, 0, os.SEEK_END)
+        if size != self._end:
+            self._begin_after_others(size)
+        self._end += _write_all(self._fd, data)
+        return len(data)
 
     def _begin_after_others(self, size: int) -> None:
         """The file ends with another writer's line, which may lack its line break."""
@@ -91,14 +107,28 @@ class SharedLines(io.RawIOBase):
             self._file.close()
         super().close()
 
-    def take_back(self) -> None:
+    def take_back(self, keep_in: Path | None = None) -> bool:
         """Remove this run's lines, unless another run has written after the first of them."""
-        with locked(self._path) as exists:
-            if not exists or self._end < 0:
-                return
-            if self._start is None or self._path.stat().st_size != self._end:
+        self.close()
+        start, end = self._start, self._end
+        self._end = -1
+        with files.locked(self._path) as exists:
+            if not exists or end < 0:
+                return False
+            if start is None or self._path.stat().st_size != end:
                 logger.warning("%s keeps this run's records: others have added to it", self._path)
-            elif self._created and not self._start:
+                return False
+            if keep_in is not None:
+                self._copy_lines(start, keep_in)
+            if self._created and not start:
                 self._path.unlink()
             else:
-                os.truncate(self._path, self._start)
+                os.truncate(self._path, start)
+        return True
+
+    def _copy_lines(self, start: int, path: Path) -> None:
+        with self._path.open("rb") as lines, files.atomic_write(path) as out:
+            lines.seek(start)
+            if lines.read(1) != b"\n":  # which ended the line before
+                lines.seek(start)
+            shutil.copyfileobj(lines, out)

@@ -1,0 +1,1 @@
+"""Feeds in files, local or remote."""

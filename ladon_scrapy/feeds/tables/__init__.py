@@ -1,0 +1,1 @@
+"""Feeds in database tables. Each database's module has a ``Dialect``; ``registry`` lists them."""

@@ -1,0 +1,128 @@
+"""Writes spooled rows to a table, within one transaction."""
+
+import itertools
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing
+from typing import Any
+
+from ladon_scrapy.feeds.columns import Table
+from ladon_scrapy.feeds.spool import BATCH_ROWS, Spool
+from ladon_scrapy.feeds.tables import schema
+from ladon_scrapy.feeds.tables.dialect import ID, SEQ, Batch, Declared, Dialect
+
+Row = dict[str, Any]
+
+
+class Load:
+    def __init__(
+        self,
+        dialect: Dialect,
+        declared: dict[str, Declared],
+        spool: Spool,
+        *,
+        first_columns: list[str],
+        keeps_rows: bool,
+    ) -> None:
+        """Gives the table the columns that the rows need."""
+        self._dialect = dialect
+        self._declared = declared
+        self._spool = spool
+        self._rows = Table(
+            spool,
+            room=dialect.max_columns - len(declared),
+            first=first_columns,
+            known={*declared, *schema.OWN_NAMES},
+            nesting=0,
+        )
+        self._targets = schema.fit(dialect, declared, self._rows.columns, keeps_rows=keeps_rows)
+        self.filled = {target.name for target in self._targets.values()}
+        """The columns for which the rows have a field."""
+        self._new_fields = {f for f, t in self._targets.items() if t.name not in declared}
+        self._fields_with_defaults = [
+            field
+            for field, target in self._targets.items()
+            if target.name in declared and declared[target.name].default is not None
+        ]
+
+    def insert_all(self) -> None:
+        for rows in self._spool.batches():
+            self._insert(rows)
+
+    def insert_missing(self, after: int) -> None:
+        """Insert the rows with a higher ``seq`` whose ids the table lacks."""
+        for rows in self._spool.batches():
+            rows = [row for row in rows if row[SEQ] > after]
+            held = dict(self._dialect.seqs_of([row[ID] for row in rows])) if rows else {}
+            self._insert([row for row in rows if row[ID] not in held])
+
+    def update_changed(self, trusted_seq: float, filled_before: Collection[str]) -> None:
+        """Change in place the rows that the table has in another version.
+
+        A row is known to be unchanged if it has the same ``seq``, and that is no higher than
+        ``trusted_seq``. A record that has several rows loses them, to get them anew.
+        """
+        if not filled_before:  # the job has no note of the table
+            filled_before = [name for name, column in self._declared.items() if column.was_ours]
+        of_records = self.filled.union(filled_before) & self._declared.keys()
+        for rows in self._spool.batches():
+            held = self._dialect.seqs_of([row[ID] for row in rows])
+            seqs = dict(held)
+            changed = [
+                row
+                for row in rows
+                if row[ID] in seqs and not self._is_unchanged(row, seqs[row[ID]], trusted_seq)
+            ]
+            several = _repeated(row[ID] for row in changed) | _repeated(key for key, _ in held)
+            self.delete(row[ID] for row in changed if row[ID] in several)
+            for batch in self._batches([row for row in changed if row[ID] not in several]):
+                absent = sorted(of_records - {target.name for target in batch})
+                reset = {name: self._declared[name].default or "NULL" for name in absent}
+                self._dialect.update(batch, reset)
+
+    def _is_unchanged(self, row: Row, held_seq: int, trusted_seq: float) -> bool:
+        return row[SEQ] == held_seq <= trusted_seq and self._new_fields.isdisjoint(row)
+
+    def delete(self, ids: Iterable[str]) -> str | None:
+        """Returns one of the ids."""
+        ids = iter(ids)
+        last = None
+        while batch := list(itertools.islice(ids, BATCH_ROWS)):
+            self._dialect.delete(batch)
+            last = batch[-1]
+        return last
+
+    def ids(self) -> Iterator[str]:
+        return (row[ID] for rows in self._spool.batches() for row in rows)
+
+    def _insert(self, rows: list[Row]) -> None:
+        for batch in self._batches(rows):
+            self._dialect.insert(batch)
+
+    def _batches(self, rows: list[Row]) -> Iterator[Batch]:
+        """A batch leaves out the columns that have a default, and for which it has no field."""
+        groups: dict[frozenset[str], list[Row]] = defaultdict(list)
+        if self._fields_with_defaults:
+            for row in rows:
+                groups[frozenset(self._fields_with_defaults).difference(row)].append(row)
+        else:
+            groups[frozenset()] = rows
+        for absent, group in groups.items():
+            targets = {f: t for f, t in self._targets.items() if f not in absent} or self._targets
+            for values in self._rows.by_column(group):
+                yield {t: self._dialect.convert(t, values[field]) for field, t in targets.items()}
+
+
+def _repeated(ids: Iterable[str]) -> set[str]:
+    return {key for key, count in Counter(ids).items() if count > 1}
+
+
+def difference(these: Iterable[str], without: Iterable[str]) -> Iterator[str]:
+    """Reads both to their end before it gives the first. They wait on disk, not in memory."""
+    with closing(sqlite3.connect("")) as db:
+        for table, ids in (("these", these), ("others", without)):
+            db.execute(f"CREATE TABLE {table} (id TEXT PRIMARY KEY) WITHOUT ROWID")
+            db.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?)", zip(ids))
+        for (key,) in db.execute("SELECT id FROM these WHERE id NOT IN (SELECT id FROM others)"):
+            yield key
