@@ -38,7 +38,10 @@ class Channel(ABC):
     def flush(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        batch, self._outbox, self._soon, self._timer = self._outbox, [], False, None
+            self._timer = None
+        batch = self._outbox
+        self._outbox = []
+        self._soon = False
         if batch and not self.ended.done():
             self._write(pickle.dumps(batch, pickle.HIGHEST_PROTOCOL))
 
@@ -89,9 +92,10 @@ class SocketChannel(Channel, asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         buffer = self._buffer
         buffer += data
-        while self._is_started and len(buffer) >= (
-            end := _HEADER + int.from_bytes(buffer[:_HEADER])
-        ):
+        while self._is_started:
+            end = _HEADER + int.from_bytes(buffer[:_HEADER])
+            if len(buffer) < end:
+                return
             batch = buffer[_HEADER:end]
             del buffer[:end]
             self._received(batch)

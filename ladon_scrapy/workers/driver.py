@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import cloudpickle
+from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from ladon import codec
@@ -23,19 +24,27 @@ from ladon.networking.tracker import ResponseTracker
 from ladon_scrapy.compat.logs import level_of
 from ladon_scrapy.downloader.paced import paced
 from ladon_scrapy.downloader.pending import policy_of
+from ladon_scrapy.spider.arguments import Arguments
 from ladon_scrapy.spider.outputs import ATTEMPT
 from ladon_scrapy.spider.remote import RemoteExecutor, WorkerSetup
 from ladon_scrapy.spider.summary import logger
 from ladon_scrapy.workers.leases import Leases
 from ladon_scrapy.workers.local import local_workers
-from ladon_scrapy.workers.messages import SINK, WorkerConfig, pack_call, unpack_result
+from ladon_scrapy.workers.messages import SINK, Packed, WorkerConfig, pack_call, unpack_result
 from ladon_scrapy.workers.permits import Account, Grantor
 from ladon_scrapy.workers.pool import KilledWorker, Pool, Worker
-from ladon_scrapy.workers.routing import DriverRouter
+from ladon_scrapy.workers.routing import DriverRouter, Fields
 from ladon_scrapy.workers.state import PluginState, UnsendableError
 
 _CALLS_ON_THE_WAY = 128
 """For each worker: calls that are in a batch, going out or coming back."""
+
+
+class _RemoteStage(NamedTuple):
+    level: int
+    stage: Stage
+    part: object
+    """The plugin's expander or sink."""
 
 
 class Workers(RemoteExecutor):
@@ -48,36 +57,24 @@ class Workers(RemoteExecutor):
         self._outputs = setup.outputs
         self._driver = setup.driver
         self._spider_run = setup.run
-        stages, plugin = setup.stages, setup.plugin
-        remote = {level: plugin.expanders[level] for level in _concurrent_levels(stages)}
-        self._levels = {id(stages.expanders[level]): level for level in remote}
-        sink = getattr(plugin, "sink", None) if stages.sink else None
-        if sink is not None:
-            if declared(sink, plugin) is False:
-                raise UsageError("this sink has concurrent = False, so it cannot run on workers")
-            assert stages.sink is not None  # asking for workers declares it concurrent
-            stages = replace(stages, sink=replace(stages.sink, concurrent=True))
-            remote[SINK], self._levels[id(stages.sink)] = sink, SINK
-        self._stages = stages
-        if not self._levels and stages.sink is not None:
-            raise UsageError(
-                "this plugin has no sink, and its expanders cannot run on workers unless their "
-                "calls are independent. If they are, set `concurrent = True` on the plugin, or "
-                "add -a concurrent=1 (--concurrent)."
-            )
-        self._state = PluginState(plugin, setup.client, policy_of(setup.crawler))
-        self._remote_parts = list(remote.values())
+        self._stages = _with_concurrent_sink(setup.stages, setup.plugin)
+        remote = _remote_stages(self._stages, setup.plugin)
+        self._levels = {id(each.stage): each.level for each in remote}
+        self._remote_parts = [each.part for each in remote]
+        self._state = PluginState(setup.plugin, setup.client, policy_of(setup.crawler))
         self._state.watch(self._remote_parts)
         self._state_may_differ = False
 
     async def __aenter__(self) -> Self:
-        grantor, soon = Grantor(), asyncio.get_running_loop().call_soon
+        grantor = Grantor()
+        soon = asyncio.get_running_loop().call_soon
         handlers: dict[str, Callable[..., None]] = {
             "stats": self._add_stats,
             "log": _log,
             "route": self._route,
         }
-        self._pool = Pool(self._config(), grantor, handlers, self._spider_run.abort)
+        config = _packed_config(self._crawler, self._arguments, self._outputs.has_middlewares)
+        self._pool = Pool(config, grantor, handlers, self._spider_run.abort)
         # The driver's own requests count toward the hosts' limits too.
         account = Account(grantor, lambda name, *rest: soon(leases.handlers[name], *rest))
         leases: Leases = Leases(lambda name, *rest: soon(account.handlers[name], *rest))
@@ -92,42 +89,13 @@ class Workers(RemoteExecutor):
         await self._stack.aclose()
 
     def _start(self) -> AbstractAsyncContextManager[int]:
-        if (address := self._arguments.cluster) is None:
+        address = self._arguments.cluster
+        if address is None:
             return local_workers(self._pool, self._arguments.workers)
         require_extra("cluster")
         from ladon_scrapy.workers.cluster import dask_workers
 
         return dask_workers(self._pool, address, level_of(self._crawler) <= logging.DEBUG)
-
-    def _config(self) -> bytes:
-        """Paths are made absolute, since a cluster's workers have folders of their own."""
-        arguments, settings = self._arguments, self._crawler.settings.copy()
-        settings.frozen, plugin = False, arguments.plugin
-        if arguments.cluster and settings["LADON_RECORD"]:
-            raise UsageError(
-                "record and cluster do not go together: a recording is one file on one machine. "
-                "Record with workers (--workers N)."
-            )
-        if replay := settings["LADON_REPLAY"]:
-            priority = settings.getpriority("LADON_REPLAY") or 0
-            settings.set("LADON_REPLAY", str(Path(replay).resolve()), priority)
-        if isinstance(plugin, str) and (parts := plugin.rpartition(":"))[0].strip().endswith(".py"):
-            plugin = f"{Path(parts[0].strip()).expanduser().resolve()}:{parts[2]}"
-        domains = getattr(self._crawler.spider, "allowed_domains", None)
-        is_local = arguments.cluster is None
-        try:
-            config = WorkerConfig(
-                plugin,
-                arguments.plugin_args,
-                settings,
-                domains,
-                is_local,
-                self._outputs.has_middlewares,
-            )
-            return bytes(cloudpickle.dumps(config))
-        except Exception as error:
-            message = f"the plugin or a setting cannot be sent to workers: {error}"
-            raise UsageError(message) from None
 
     def widen(self, alone: Limits) -> tuple[Stages, Limits]:
         """The stages to run, and enough calls at once to keep every worker busy."""
@@ -186,16 +154,20 @@ class Workers(RemoteExecutor):
             self._report_followed(worker, level, result.expansion.follow)
         return result
 
-    def _route(self, worker: Worker, question: int, number: int, *request: object) -> None:
-        if (job := worker.jobs.get(number)) is None:  # from a task that has outlived its call
-            worker.channel.send("routed", question, request[0], None)
+    def _route(
+        self, worker: Worker, question: int, number: int, request: Fields, response: Packed | None
+    ) -> None:
+        call = worker.calls.get(number)
+        if call is None or call.router is None:  # from a task that has outlived its call
+            worker.channel.send("routed", question, request, None)
         else:
-            self._driver.spawn(job.context.route(worker.channel, question, *request))
+            self._driver.spawn(call.router.route(worker.channel, question, request, response))
 
     def _report_followed(self, worker: Worker, level: int, links: Sequence[object]) -> None:
         """Tell a worker which of its links were old, so that it does not send them again."""
-        seen, keys = self._spider_run.followed_keys(level), map(follow_key, links)
-        if old := [key for key in keys if type(key) is str and key in seen]:
+        seen = self._spider_run.followed_keys(level)
+        old = [key for key in map(follow_key, links) if type(key) is str and key in seen]
+        if old:
             worker.channel.send("followed", level, old)
 
     def _add_stats(self, worker: Worker, counts: dict[str, int]) -> None:
@@ -207,8 +179,70 @@ class Workers(RemoteExecutor):
                 stats.inc_value(key, count)
 
 
-def _concurrent_levels(stages: Stages) -> list[int]:
-    return [level for level, stage in enumerate(stages.expanders) if stage.concurrent]
+def _with_concurrent_sink(stages: Stages, plugin: object) -> Stages:
+    """Asking for workers declares the sink concurrent."""
+    sink = getattr(plugin, "sink", None)
+    if stages.sink is None or sink is None:
+        return stages
+    if declared(sink, plugin) is False:
+        raise UsageError("this sink has concurrent = False, so it cannot run on workers")
+    return replace(stages, sink=replace(stages.sink, concurrent=True))
+
+
+def _remote_stages(stages: Stages, plugin: Any) -> list[_RemoteStage]:
+    remote = [
+        _RemoteStage(level, stage, plugin.expanders[level])
+        for level, stage in enumerate(stages.expanders)
+        if stage.concurrent
+    ]
+    if stages.sink is None:  # a dry pass
+        return remote
+    sink = getattr(plugin, "sink", None)
+    if sink is not None:
+        remote.append(_RemoteStage(SINK, stages.sink, sink))
+    if not remote:
+        raise UsageError(
+            "this plugin has no sink, and its expanders cannot run on workers unless their "
+            "calls are independent. If they are, set `concurrent = True` on the plugin, or "
+            "add -a concurrent=1 (--concurrent)."
+        )
+    return remote
+
+
+def _packed_config(crawler: Crawler, arguments: Arguments, has_spider_middlewares: bool) -> bytes:
+    """Paths are made absolute, since a cluster's workers have folders of their own."""
+    settings = crawler.settings.copy()
+    settings.frozen = False
+    if arguments.cluster and settings["LADON_RECORD"]:
+        raise UsageError(
+            "record and cluster do not go together: a recording is one file on one machine. "
+            "Record with workers (--workers N)."
+        )
+    if settings["LADON_REPLAY"]:
+        folder = Path(settings["LADON_REPLAY"]).resolve()
+        settings.set("LADON_REPLAY", str(folder), settings.getpriority("LADON_REPLAY") or 0)
+    config = WorkerConfig(
+        plugin=_with_absolute_path(arguments.plugin),
+        plugin_args=arguments.plugin_args,
+        settings=settings,
+        allowed_domains=getattr(crawler.spider, "allowed_domains", None),
+        owns_process=arguments.cluster is None,
+        has_spider_middlewares=has_spider_middlewares,
+    )
+    try:
+        return bytes(cloudpickle.dumps(config))
+    except Exception as error:
+        raise UsageError(f"the plugin or a setting cannot be sent to workers: {error}") from None
+
+
+def _with_absolute_path(plugin: object) -> object:
+    """For a plugin that is given as ``file.py:Name``."""
+    if not isinstance(plugin, str):
+        return plugin
+    file, _, name = plugin.rpartition(":")
+    if not file.strip().endswith(".py"):
+        return plugin
+    return f"{Path(file.strip()).expanduser().resolve()}:{name}"
 
 
 def _log(worker: Worker, name: str, level: int, text: str) -> None:

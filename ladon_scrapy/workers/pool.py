@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ from typing import Any
 
 from ladon.base.errors import ClusterError
 from ladon_scrapy.workers.channel import Channel
+from ladon_scrapy.workers.messages import Packed
 from ladon_scrapy.workers.permits import Account, Grantor
+from ladon_scrapy.workers.routing import DriverRouter
 from ladon_scrapy.workers.state import Changes
 
 logger = logging.getLogger(__name__)
@@ -26,19 +29,24 @@ class KilledWorker(Exception):
 
 
 @dataclass(slots=True)
-class _Job:
-    order: tuple[Any, ...]
-    result: "asyncio.Future[tuple[Worker, Any]]"
-    context: Any
-    """What the driver needs in order to answer the worker's questions about this call."""
+class _RemoteCall:
+    packed: Packed
+    result: "asyncio.Future[tuple[Worker, Packed]]"
+    router: DriverRouter | None
+    """Takes the call's requests through the spider middlewares, if there are any."""
     deaths: int = 0
 
 
 class Worker:
+    """A worker as the driver sees it."""
+
     def __init__(self, name: str, channel: Channel) -> None:
-        self.name, self.channel = name, channel
-        self.jobs: dict[int, _Job] = {}
-        self.is_ready = self.has_suspect = False
+        self.name = name
+        self.channel = channel
+        self.calls: dict[int, _RemoteCall] = {}
+        """Those that it is making, by number."""
+        self.is_ready = False
+        self.has_suspect = False
 
 
 class Pool:
@@ -57,18 +65,22 @@ class Pool:
     ) -> None:
         """``handlers`` take further messages, with the worker that sent them."""
         self.workers: list[Worker] = []
-        self.give_up, self.is_closing = give_up, False
-        self._config, self._grantor, self._handlers = config, grantor, handlers
+        self.give_up = give_up
+        self.is_closing = False
+        self._config = config
+        self._grantor = grantor
+        self._handlers = handlers
         self._loop = asyncio.get_running_loop()
         self._numbers = itertools.count()
-        self._queue: list[_Job] = []
-        self._suspects: deque[_Job] = deque()
+        self._queue: list[_RemoteCall] = []
+        self._suspects: deque[_RemoteCall] = deque()
         self._state: Changes = {}
         self._will_dispatch = False
 
     async def add(self, name: str, channel: Channel) -> bool:
         """Have a worker build the plugin. False if it died first."""
-        worker, account = Worker(name, channel), Account(self._grantor, channel.send)
+        worker = Worker(name, channel)
+        account = Account(self._grantor, channel.send)
         built: asyncio.Future[Any] = self._loop.create_future()
         channel.handlers = {
             **{name: partial(handler, worker) for name, handler in self._handlers.items()},
@@ -99,12 +111,14 @@ class Pool:
                 worker.channel.send("state", changes)
 
     def submit(
-        self, order: tuple[Any, ...], context: object
-    ) -> "asyncio.Future[tuple[Worker, Any]]":
-        self._queue.append(job := _Job(order, self._loop.create_future(), context))
+        self, packed: Packed, router: DriverRouter | None
+    ) -> "asyncio.Future[tuple[Worker, Packed]]":
+        """Have a call made. Gives the worker that made it, and the result."""
+        call = _RemoteCall(packed, self._loop.create_future(), router)
+        self._queue.append(call)
         if not self._will_dispatch:
             self._dispatch_soon()
-        return job.result
+        return call.result
 
     def _dispatch_soon(self) -> None:
         self._will_dispatch = True
@@ -114,30 +128,40 @@ class Pool:
         self._will_dispatch = False
         ready = [worker for worker in self.workers if worker.is_ready]
         for worker in ready:
-            if not worker.jobs:
+            if not worker.calls:
                 worker.has_suspect = bool(self._suspects)
                 if worker.has_suspect:
                     self._give(worker, [self._suspects.popleft()])
-        ready = [worker for worker in ready if not worker.has_suspect]
-        if self._suspects or not (ready and self._queue):
-            return
-        queue, self._queue, start = self._queue, [], 0
-        each = -(-(len(queue) + sum(len(worker.jobs) for worker in ready)) // len(ready))
-        for worker in sorted(ready, key=lambda worker: len(worker.jobs)):
-            if jobs := queue[start : start + max(0, each - len(worker.jobs))]:
-                start += len(jobs)
-                self._give(worker, jobs)
+        available = [worker for worker in ready if not worker.has_suspect]
+        # While a suspect waits, the workers get nothing new, so that one of them becomes idle.
+        if available and self._queue and not self._suspects:
+            self._share_out(available)
 
-    def _give(self, worker: Worker, jobs: list[_Job]) -> None:
-        numbered = dict(zip(self._numbers, jobs, strict=False))
-        worker.jobs |= numbered
-        worker.channel.send("run", [(number, job.order) for number, job in numbered.items()])
+    def _share_out(self, workers: list[Worker]) -> None:
+        """Give out the queue, so that the workers have as many calls as each other."""
+        queue = self._queue
+        self._queue = []
+        under_way = sum(len(worker.calls) for worker in workers)
+        share = math.ceil((len(queue) + under_way) / len(workers))
+        start = 0
+        for worker in sorted(workers, key=lambda worker: len(worker.calls)):
+            room = max(0, share - len(worker.calls))
+            calls = queue[start : start + room]
+            if calls:
+                start += len(calls)
+                self._give(worker, calls)
+
+    def _give(self, worker: Worker, calls: list[_RemoteCall]) -> None:
+        numbered = {next(self._numbers): call for call in calls}
+        worker.calls |= numbered
+        worker.channel.send("run", [(number, call.packed) for number, call in numbered.items()])
         worker.channel.flush()
 
-    def _done(self, worker: Worker, number: int, result: object) -> None:
-        if not (future := worker.jobs.pop(number).result).done():
-            future.set_result((worker, result))
-        if not worker.jobs:
+    def _done(self, worker: Worker, number: int, result: Packed) -> None:
+        call = worker.calls.pop(number)
+        if not call.result.done():
+            call.result.set_result((worker, result))
+        if not worker.calls:
             self._dispatch_soon()
 
     def _lost(self, worker: Worker, account: Account) -> None:
@@ -145,24 +169,26 @@ class Pool:
         account.close()
         if self.is_closing:
             return
-        if (error := worker.channel.ended.result()) is not None:
+        error = worker.channel.ended.result()
+        if error is not None:
             self.give_up(ClusterError(f"cannot understand the worker {worker.name}: {error!r}"))
             return
         if worker.is_ready:
-            logger.warning("lost the worker %s, with %d calls", worker.name, len(worker.jobs))
-        for job in worker.jobs.values():
-            job.deaths += 1
-            if job.result.done():
+            logger.warning("lost the worker %s, with %d calls", worker.name, len(worker.calls))
+        for call in worker.calls.values():
+            call.deaths += 1
+            if call.result.done():
                 continue
-            if job.deaths < _MOST_DEATHS:
-                self._suspects.append(job)
+            if call.deaths < _MOST_DEATHS:
+                self._suspects.append(call)
             else:
-                job.result.set_exception(KilledWorker(KilledWorker.__doc__))
+                call.result.set_exception(KilledWorker(KilledWorker.__doc__))
         self._dispatch_soon()
 
     async def close(self) -> None:
         """Let each worker close its engine and send its stats."""
-        self.is_closing, channels = True, [worker.channel for worker in self.workers]
+        self.is_closing = True
+        channels = [worker.channel for worker in self.workers]
         try:
             for channel in channels:
                 channel.send("close")

@@ -24,7 +24,10 @@ from ladon_scrapy.compat.relayed_response import RelayedResponse
 from ladon_scrapy.downloader.pending import CALL, PendingCall
 from ladon_scrapy.spider.outputs import ATTEMPT, Attempt, Outputs, Rerun
 from ladon_scrapy.workers.channel import Channel
-from ladon_scrapy.workers.messages import pack_error, pack_own_response, unpack_error
+from ladon_scrapy.workers.messages import Packed, pack_error, pack_own_response, unpack_error
+
+Fields = dict[str, Any]
+"""A request as it travels: keyword arguments of ``Request``, with each meta value pickled."""
 
 CALL_NUMBER: ContextVar[int] = ContextVar("ladon_call_number")
 """On a worker, the driver's number for the call that a task is making."""
@@ -47,8 +50,9 @@ class WorkerRouter(Outputs):
 
     def __init__(self, crawler: Crawler, channel: Channel | None) -> None:
         super().__init__(crawler)
-        self._channel, self._numbers = channel, itertools.count()
-        self._answers: dict[int, asyncio.Future[tuple[Any, Any]]] = {}
+        self._channel = channel
+        self._numbers = itertools.count()
+        self._answers: dict[int, asyncio.Future[tuple[Fields | None, Packed | None]]] = {}
 
     async def schedule(self, request: Request, pending: PendingCall) -> Request | None:
         attempt = ATTEMPT.get()
@@ -64,15 +68,18 @@ class WorkerRouter(Outputs):
             raise unpack_error(*error)
         if fields is None:
             return None
-        fields = _unpack(fields)
-        routed: Request = request.replace(**fields | {"meta": request.meta | fields["meta"]})
+        changes = _unpack(fields)
+        changes["meta"] = request.meta | changes["meta"]
+        routed: Request = request.replace(**changes)
         return routed
 
     async def _to_scrapy(self, items: Sequence[object], response: Response | None) -> None:
         """The driver's middlewares yield the same ones."""
 
-    def routed(self, question: int, fields: object, error: object) -> None:
-        if not (answer := self._answers.pop(question)).done():
+    def routed(self, question: int, fields: Fields | None, error: Packed | None) -> None:
+        """The driver's answer: the request as the middlewares left it, or their exception."""
+        answer = self._answers.pop(question)
+        if not answer.done():
             answer.set_result((fields, error))
 
 
@@ -85,7 +92,9 @@ class DriverRouter:
         self._requests: dict[str, Request] = {}
         self._rerun: Rerun | None = None
 
-    async def route(self, channel: Channel, question: int, packed: Any, response: Any) -> None:
+    async def route(
+        self, channel: Channel, question: int, packed: Fields, response: Packed | None
+    ) -> None:
         if response is not None:
             self._attempt.response = RelayedResponse.of(*response)
             self._tie_response()
@@ -94,11 +103,15 @@ class DriverRouter:
         pending = request.meta[CALL] = PendingCall(given, asyncio.Future())
         ATTEMPT.set(self._attempt)
         try:
-            if (routed := await self._outputs.schedule(request, pending)) is not None:
+            routed = await self._outputs.schedule(request, pending)
+            if routed is None:
+                channel.send("routed", question, None, None)
+            else:
                 self._requests[routed.url] = routed
-            channel.send("routed", question, routed and _pack(routed), None)
+                channel.send("routed", question, _pack(routed), None)
         except (Exception, Rerun) as error:
-            self._rerun = error if isinstance(error, Rerun) else self._rerun
+            if isinstance(error, Rerun):
+                self._rerun = error
             channel.send("routed", question, None, pack_error(error))
         finally:
             self._outputs.forget(pending)
@@ -111,15 +124,17 @@ class DriverRouter:
 
     def _tie_response(self) -> None:
         """Give the call's response the request that the middlewares saw, with all of its meta."""
-        if (response := self._attempt.response) is None or response.request is None:
+        response = self._attempt.response
+        if response is None or response.request is None:
             return
         first_url = response.meta.get("redirect_urls", [response.request.url])[0]
-        if (routed := self._requests.get(first_url)) is not None:
+        routed = self._requests.get(first_url)
+        if routed is not None:
             meta = routed.meta | response.meta
             response.request = routed.replace(url=response.request.url, meta=meta)
 
 
-def _pack(request: Request) -> dict[str, Any]:
+def _pack(request: Request) -> Fields:
     meta = {}
     for key, value in request.meta.items():
         if not str(key).startswith("ladon_"):
@@ -130,5 +145,5 @@ def _pack(request: Request) -> dict[str, Any]:
     return fields | {"headers": raw_headers(request.headers), "meta": meta}
 
 
-def _unpack(fields: dict[str, Any]) -> dict[str, Any]:
+def _unpack(fields: Fields) -> dict[str, Any]:
     return fields | {"meta": {key: pickle.loads(data) for key, data in fields["meta"].items()}}

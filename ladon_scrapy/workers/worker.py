@@ -16,8 +16,11 @@ from ladon.engine.executor import StageExecutor
 from ladon.engine.keys import follow_key
 from ladon.engine.listener import describe
 from ladon.engine.stages import Stage
+from ladon.networking.calls import Call
 from ladon.networking.tracker import ResponseTracker
+from ladon.networking.types import Result
 from ladon_scrapy.compat.logs import level_of
+from ladon_scrapy.downloader.bridge import BridgeSpider
 from ladon_scrapy.downloader.embedded import Engine, new_loop
 from ladon_scrapy.downloader.paced import paced
 from ladon_scrapy.downloader.pending import policy_of
@@ -30,6 +33,7 @@ from ladon_scrapy.workers.routing import CALL_NUMBER, WorkerRouter, keep_only_in
 from ladon_scrapy.workers.state import Changes, PluginState
 
 _BATCH_SECONDS = 0.03
+_FEW_CALLS = 8
 _MOST_FOLLOWED = 200_000
 
 
@@ -45,7 +49,8 @@ def serve(connect: Callable[[], Awaitable[Channel]]) -> None:
 
 class _Worker:
     def __init__(self, channel: Channel) -> None:
-        self._channel, self._leases = channel, Leases(channel.send)
+        self._channel = channel
+        self._leases = Leases(channel.send)
         self._config: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         self._calls: set[asyncio.Task[None]] = set()
         self._unreported = 0
@@ -54,7 +59,8 @@ class _Worker:
         self._stats: dict[str, Any] = {}
 
     async def live(self) -> None:
-        channel, work = self._channel, asyncio.create_task(self._work())
+        channel = self._channel
+        work = asyncio.create_task(self._work())
         channel.handlers = {
             **self._leases.handlers,
             "build": self._config.set_result,
@@ -80,23 +86,15 @@ class _Worker:
             await asyncio.Event().wait()
 
     async def _build(self, config: WorkerConfig, stack: AsyncExitStack) -> None:
-        def attach(engine: Engine) -> Any:
-            crawler = self._crawler = engine.crawler
-            paced(crawler).cluster, self._stats = self._leases, crawler.stats.get_stats()
-            router = WorkerRouter(crawler, self._channel if config.has_spider_middlewares else None)
-            self._router = crawler.spider.router = router  # type: ignore[union-attr]
-            self._channel.handlers["routed"] = router.routed
-            if config.owns_process:
-                logging.basicConfig(level=level_of(crawler), handlers=[_LogRelay(self._channel)])
-                logging.getLogger("scrapy").setLevel(_scrapy_level(level_of(crawler)))
-                logging.captureWarnings(True)
-            return engine.fetch
-
         keep_only_input_middlewares(config.settings)
-        parts = config.settings, config.plugin, config.plugin_args, attach
-        plugin, stages, client = await stack.enter_async_context(
-            standalone(*parts, allowed_domains=config.allowed_domains)
+        running = standalone(
+            config.settings,
+            config.plugin,
+            config.plugin_args,
+            partial(self._attach, config),
+            allowed_domains=config.allowed_domains,
         )
+        plugin, stages, client = await stack.enter_async_context(running)
         assert stages.sink is not None
         self._state = PluginState(plugin, client, policy_of(self._crawler))
         self._stages = [self._with_state(stage) for stage in (*stages.expanders, stages.sink)]
@@ -104,6 +102,24 @@ class _Worker:
         stack.callback(self._abandon)
         if config.owns_process:
             tune_collector()
+
+    def _attach(
+        self, config: WorkerConfig, engine: Engine
+    ) -> Callable[[Call], Awaitable[Result[Any]]]:
+        """Tie the engine to the driver, before the plugin's constructor can make a request."""
+        crawler = self._crawler = engine.crawler
+        self._stats = crawler.stats.get_stats()
+        paced(crawler).cluster = self._leases
+        channel = self._channel if config.has_spider_middlewares else None
+        self._router = WorkerRouter(crawler, channel)
+        self._channel.handlers["routed"] = self._router.routed
+        assert isinstance(crawler.spider, BridgeSpider)
+        crawler.spider.router = self._router
+        if config.owns_process:
+            logging.basicConfig(level=level_of(crawler), handlers=[_LogRelay(self._channel)])
+            logging.getLogger("scrapy").setLevel(_scrapy_level(level_of(crawler)))
+            logging.captureWarnings(True)
+        return engine.fetch
 
     def _with_state(self, stage: Stage) -> Stage:
         """The driver's state is taken over after ``start_session``, as it was set up after it."""
@@ -149,7 +165,7 @@ class _Worker:
     def _report(self, number: int, result: Packed) -> None:
         self._unreported -= 1
         # With few calls left, the driver may be waiting for this one in order to send more.
-        if self._unreported > 8:
+        if self._unreported > _FEW_CALLS:
             self._channel.send_within(_BATCH_SECONDS, "done", number, result)
         else:
             self._channel.send("done", number, result)
@@ -158,10 +174,13 @@ class _Worker:
         """Leave out those that the driver is known to have followed, which is most of a page's."""
         if len(links) < 2:  # the driver looks at a single one for a mistake
             return links
-        own, followed = follow_key(call.ref), self._followed
-        return [
-            ref for ref in links if (level, key := follow_key(ref)) not in followed and key != own
-        ]
+        own_key = follow_key(call.ref)
+        new = []
+        for ref in links:
+            key = follow_key(ref)
+            if (level, key) not in self._followed and key != own_key:
+                new.append(ref)
+        return new
 
     def _note_followed(self, level: int, keys: list[str]) -> None:
         if len(self._followed) > _MOST_FOLLOWED:
