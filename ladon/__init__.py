@@ -84,6 +84,7 @@ from ladon.storage import (
     StorageReadError,
     StorageWriteError,
 )
+from ladon.updates import last_update
 from ladon.version import __version__
 
 __all__ = [
@@ -164,6 +165,7 @@ __all__ = [
     "async_run_plugin",
     "execute_plan",
     "execute_plan_sync",
+    "last_update",
     "make_async_http_client",
     "make_http_client",
     "plan_crawl",

@@ -158,6 +158,8 @@ class Encoder:
                 "name": name,
                 "v": self.encode(value.value, depth),
             }
+        if isinstance(value, int):
+            return self.encode(int(value))
         if isinstance(value, Mapping):
             pairs = [
                 [self.encode(key, depth), self.encode(member, depth)]

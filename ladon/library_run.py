@@ -4,9 +4,11 @@ import logging
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 from ladon.base.text import redact
+from ladon.codec import CodecError
 from ladon.engine.calls import CallResult
 from ladon.engine.checkpoints import OpenJob
 from ladon.engine.drivers import LoopDriver, ThreadDriver
@@ -15,9 +17,11 @@ from ladon.engine.frontier import Limits
 from ladon.engine.lifecycle import RunLifecycle, Work
 from ladon.engine.listener import Undelivered
 from ladon.engine.nodes import Failure, Leaf, Root
+from ladon.engine.record_keys import MissingKeyError, RecordKeys
 from ladon.engine.stages import Caller, Stages, WrongTypeError, is_async
 from ladon.engine.traversal import Traversal
 from ladon.networking.calls import AsyncCalls, SyncCalls
+from ladon.networking.policy import request_defaults_of
 from ladon.results import PluginRunResult, RunResult
 
 
@@ -66,7 +70,8 @@ class LibraryRun(RunLifecycle):
             raise WrongTypeError("a sync plugin needs an HttpClient, not an AsyncHttpClient")
         name = "on_planned_leaf" if work.plan else "on_leaf"
         self._callback = None if callback is None else caller.callback(callback, name)
-        self.open(work, stages, _open_job)
+        work = replace(work, request_defaults=request_defaults_of(self._client))
+        self.open(work, stages, self._open_job)
         executor = StageExecutor(stages, caller.driver)
         size = {"leaf_count": len(work.plan.leaves)} if work.plan else {}
         self._log("started", ref=redact(str(work.roots[0])) if work.roots else None, **size)
@@ -99,6 +104,12 @@ class LibraryRun(RunLifecycle):
             leaves_failed=counts.unconsumed,
         )
 
+    def _open_job(self, work: Work, stages: Stages, keys: RecordKeys | None) -> OpenJob:
+        from ladon.jobs.job import Job  # not at the top, where it would slow `import ladon`
+
+        has_callback = self._callback is not None  # which may add a database's id to a record
+        return Job(work, stages, keys, lists_failures=True, keeps_text=has_callback)
+
     def _log(self, event: str, **facts: object) -> None:
         self._logger.info(f"{self._runner} {event}", extra={"plugin": self._plugin_name, **facts})
 
@@ -111,6 +122,8 @@ class LibraryRun(RunLifecycle):
 
     async def deliver(self, leaf: Leaf, result: CallResult) -> Sequence[object]:
         records = result.records
+        if self.record_keys is not None:
+            records = _without_repeats(records, self.record_keys)
         if self._callback is not None:
             try:
                 for record in records:
@@ -154,13 +167,18 @@ class LibraryRun(RunLifecycle):
             new,
             gone,
             self.totals.update,
+            report=self.report,
         )
 
 
-def _open_job(work: Work, stages: Stages) -> OpenJob:
-    from ladon.jobs.job import Job  # not at the top, where it would slow `import ladon`
-
-    return Job(work, stages, list_failures=True)
+def _without_repeats(records: Sequence[object], keys: RecordKeys) -> list[object]:
+    try:
+        for record in records:  # a leaf that fails must take no key from the others
+            if record is not None:
+                keys.name_of(record)
+    except (MissingKeyError, CodecError) as error:
+        raise Undelivered("key", error) from None
+    return [record for record in records if record is None or keys.claim(record)]
 
 
 def _result(root: Root, earlier_errors: tuple[str, ...] = ()) -> RunResult:

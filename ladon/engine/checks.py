@@ -12,6 +12,18 @@ class CheckFailedError(ExplainedError):
     """The crawl's result failed a check. No feed was replaced, and no record removed."""
 
 
+@dataclass(frozen=True)
+class Changes:
+    """What a run does to a job's dataset, in records."""
+
+    before: int
+    added: int
+    changed: int
+    removed: int
+    could_use_key: bool
+    """Whether rows both came and went that a record key might show to be the same ones."""
+
+
 @dataclass
 class Totals:
     """A run's result. In a job it covers the earlier runs too."""
@@ -24,6 +36,12 @@ class Totals:
     """After a refresh or an update: how many leaves are new, and how many gone."""
     update: dict[str, int] | None = None
     """After an update: records added, changed and removed, and requests saved."""
+    changes: Changes | None = None
+    """``None`` unless there was a dataset before."""
+    collapsed: dict[str, str] = field(default_factory=dict)
+    """Fields that were sound in that dataset and are not now."""
+    repeats: int = 0
+    """Records that were left out because an earlier one had their key."""
 
 
 def too_many_failures(config: RunConfig, counts: Counts) -> str | None:
@@ -41,13 +59,14 @@ def failed_checks(config: RunConfig, totals: Totals, least: int) -> list[str]:
             f"there are {fields.records:,} records, and min_records is {least:,}. "
             "`ladon try` shows what each stage returns; --min-records 0 accepts an empty result"
         )
-    if (update := totals.update) and (removed := update["removed"]):
-        before = fields.records + removed - update["added"]
-        if 100 * removed > config.max_gone * before:
-            found.append(
-                f"{removed:,} of {before:,} records are gone from the site, and max_gone is "
-                f"{config.max_gone:g}%. If they really are, add --max-gone 100"
-            )
+    changes = totals.changes
+    if changes is not None and 100 * changes.removed > config.max_gone * changes.before:
+        found.append(
+            f"{changes.removed:,} of {changes.before:,} records are gone from the site, and "
+            f"max_gone is {config.max_gone:g}%. If its listings leave out what has not changed, "
+            "set `incremental = True` on the plugin"
+        )
+    found += (f"the field {name[:100]} {how}" for name, how in totals.collapsed.items())
     for name, percent in config.required_shares().items() if fields.records else ():
         if 100 * (filled := fields.filled.get(name, 0)) < percent * fields.records:
             found.append(

@@ -84,21 +84,24 @@ class StageExecutor:
                 result = CallResult(Ending.RETURNED, log, value)
             else:
                 result = returned(call, log, value)
-        except NotModified as answer:
-            if not answer.is_same_page:
-                raise
-            result = CallResult(Ending.UNCHANGED, log)
         except (Exception, SystemExit) as error:
             result = raised(call, log, error)
         except BaseException as error:
-            if type(error).__name__ != "PanicException":  # a Rust library's, which is no Exception
+            if log.not_modified is not None and isinstance(error, NotModified | BaseExceptionGroup):
+                result = CallResult(Ending.UNCHANGED, log)
+            elif type(error).__name__ == "PanicException":  # a Rust library's
+                panic = RuntimeError(f"a Rust library panicked: {error}")
+                panic.__cause__ = error
+                result = raised(call, log, panic)
+            else:
                 raise
-            panic = RuntimeError(f"a Rust library panicked: {error}")
-            panic.__cause__ = error
-            result = raised(call, log, panic)
         finally:
             TRACKER.set(None)
             log.read_already = None
         if self.is_abandoned:  # the stage has swallowed its cancellation
             raise CancelledError
-        return result
+        if log.not_modified is None:
+            return result
+        if not log.not_modified.is_same_page:
+            raise log.not_modified
+        return CallResult(Ending.UNCHANGED, log)

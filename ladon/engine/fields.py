@@ -1,6 +1,7 @@
 """How often each field of the records is filled in. A broken selector shows as an empty one."""
 
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,11 @@ from ladon.base.shapes import fields_of
 
 _MOST_FIELDS = 1000
 _FAR_EMPTIER = 0.25
+_FEWEST_RECORDS = 20
+_MOSTLY_FILLED = 0.9
+_MOSTLY_DISTINCT = 0.75
 _ALWAYS_FILLED = (int, float, bool)
+_PLAIN = frozenset([*_ALWAYS_FILLED, str, list, tuple, type(None)])
 
 
 @dataclass
@@ -23,7 +28,6 @@ class FieldCounts:
         self._count(_fields(record) or {"value": record}, "", step)
 
     def _count(self, fields: Mapping[Any, Any], prefix: str, step: int) -> None:
-        """Missing, null, blank text and an empty list are empty. 0 and false are not."""
         filled = self.filled
         for key, value in fields.items():
             name = f"{prefix}{key}"
@@ -31,16 +35,9 @@ class FieldCounts:
                 if len(filled) >= _MOST_FIELDS:
                     continue
                 count = filled[name] = 0
-            if (cls := type(value)) is str:
-                is_filled = bool(value) and not value.isspace()
-            elif cls in _ALWAYS_FILLED:
-                is_filled = True
-            elif value is None or cls is list or cls is tuple:
-                is_filled = bool(value)
-            else:
-                is_filled = not isinstance(value, bytes | Mapping | set | frozenset) or bool(value)
-                if not prefix and (nested := _fields(value)):
-                    self._count(nested, f"{name}.", step)
+            is_filled = type(value) in _ALWAYS_FILLED or _is_filled(value)
+            if not prefix and type(value) not in _PLAIN:
+                self._count(_fields(value) or {}, f"{name}.", step)
             if is_filled:
                 filled[name] = count + step
 
@@ -56,8 +53,68 @@ class FieldCounts:
             if not now:
                 found[name] = f"is empty in all {self.records:,} records"
             elif then - now >= _FAR_EMPTIER:
-                found[name] = f"is empty in {1 - now:.0%} of the records, up from {1 - then:.0%}"
+                found[name] = _emptier(now, then)
         return found
+
+
+def _emptier(filled_now: float, filled_then: float) -> str:
+    return f"is empty in {1 - filled_now:.0%} of the records, up from {1 - filled_then:.0%}"
+
+
+def collapsed_fields(
+    before: Sequence[object], after: Sequence[object], *, may_be_renamed: bool
+) -> dict[str, str]:
+    """The fields that a maintenance page or a new layout seems to have ruined, and how so.
+
+    With ``may_be_renamed``, a field that most records lack altogether was taken out on purpose.
+    """
+    if min(len(before), len(after)) < _FEWEST_RECORDS:
+        return {}
+    values_now = _values_by_field(after)
+    found = {}
+    for name, then in _values_by_field(before).items():
+        now = values_now.get(name, Counter())
+        if may_be_renamed and now.total() < len(after) / 2:
+            continue
+        del then[None], now[None]
+        filled_then = then.total() / len(before)
+        empty_now = 1 - now.total() / len(after)
+        commonest = max(now.values(), default=0) / len(after)
+        if filled_then >= _MOSTLY_FILLED and empty_now > 0.5:
+            found[name] = _emptier(1 - empty_now, filled_then)
+        elif len(then) >= _MOSTLY_DISTINCT * len(before) and commonest > 0.5:
+            value = now.most_common(1)[0][0]
+            share = f"{commonest:.0%} of the records"
+            found[name] = f"was mostly distinct, and now is {value!s:.80} in {share}"
+    return found
+
+
+def _values_by_field(records: Sequence[object]) -> dict[str, Counter[str | None]]:
+    """How often each value occurs, by its shortened text. ``None`` stands for the empty ones."""
+    values: dict[str, Counter[str | None]] = defaultdict(Counter)
+    for record in records:
+        for name, value in _flattened(record):
+            if name in values or len(values) < _MOST_FIELDS:
+                text = repr(value)
+                short = text if len(text) <= 80 else f"{text[:80]}{hash(text)}"
+                values[name][short if _is_filled(value) else None] += 1
+    return values
+
+
+def _flattened(record: object) -> Iterator[tuple[str, object]]:
+    for key, value in (_fields(record) or {"value": record}).items():
+        yield str(key), value
+        for inner_key, inner in (_fields(value) or {}).items():
+            yield f"{key}.{inner_key}", inner
+
+
+def _is_filled(value: object) -> bool:
+    """Null, blank text and an empty collection are empty. 0 and false are not."""
+    if isinstance(value, str):
+        return bool(value) and not value.isspace()
+    if isinstance(value, list | tuple | bytes | Mapping | set | frozenset):
+        return bool(value)
+    return value is not None
 
 
 def _fields(value: object) -> Mapping[Any, Any] | None:

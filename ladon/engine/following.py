@@ -11,7 +11,7 @@ from ladon.engine.checkpoints import CheckpointStore
 from ladon.engine.config import RunConfig
 from ladon.engine.keys import KeySet, follow_key
 from ladon.engine.listener import CrawlListener
-from ladon.engine.nodes import Branch, Root, Subtree
+from ladon.engine.nodes import Branch, Entry, Root, Subtree
 from ladon.plugins.models import Ref
 
 _IN_MEMORY = 100_000
@@ -29,7 +29,8 @@ class _Links:
     distance: int
     """That of the page which has them."""
     found_on: object
-    parent: int
+    parent: Entry
+    listing: int
     response: object
 
 
@@ -77,7 +78,8 @@ class Following:
             depth,
             subtree.distance,
             branch.ref,
-            branch.id,
+            branch.entry,
+            branch.listing,
             branch.response,
         )
         if self.waiting > _IN_MEMORY:
@@ -137,9 +139,14 @@ class Following:
                 subtree = Subtree(root, links.depth, links.distance + _steps(ref))
                 if isinstance(ref, Ref) and ref.steps is not None:
                     ref = replace(ref, steps=None)  # it is the same node by whichever way it came
-                node = self._store.followed(links.parent, links.level, ref)
                 return Branch(
-                    ref, subtree, links.level, node, links.response, found_on=links.found_on
+                    ref,
+                    subtree,
+                    links.level,
+                    self._store.followed(links.parent, ref),
+                    links.response,
+                    found_on=links.found_on,
+                    listing=links.listing,
                 )
         return None
 

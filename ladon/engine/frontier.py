@@ -15,9 +15,9 @@ from ladon.engine.checkpoints import CheckpointStore
 from ladon.engine.config import RunConfig
 from ladon.engine.following import Following
 from ladon.engine.host_queue import PerHostQueue
-from ladon.engine.keys import KeySet, has_keys, leaf_key
 from ladon.engine.listener import CrawlListener
-from ladon.engine.nodes import Branch, Counts, Leaf, Root, Subtree
+from ladon.engine.nodes import Branch, Counts, Entry, Leaf, Root, Subtree
+from ladon.engine.repeats import Repeats
 from ladon.engine.stages import Stages
 from ladon.plugins.models import Expansion
 
@@ -55,23 +55,25 @@ class Frontier:
         sizes = limits.per_host, limits.look_ahead
         self._branches = [PerHostQueue[Branch](s.concurrent, *sizes) for s in stages.expanders]
         self._leaves = PerHostQueue[Leaf](bool(stages.sink and stages.sink.concurrent), *sizes)
-        self._unbegun: Iterator[tuple[int, tuple[object, int]]] = iter(())
+        self._unbegun: Iterator[tuple[int, tuple[object, Entry]]] = iter(())
         self._unplanned: deque[Subtree] = deque()
         self._listed = 0  # refs that the unplanned subtrees hold
         self.following = Following(len(stages.expanders), config, store, listener)
         self._followed: dict[Subtree, None] = {}  # those that have begun and are not planned
         # Only under a limit does the order in which pages finish decide what is crawled.
         self._keeps_order = bool(config.leaf_limit) or config.max_depth is not None
-        self._leaf_keys = KeySet()
+        self._repeats = Repeats(stages.unique)
+        self._listings = 0
 
     @property
     def branches_left(self) -> int:
         """Roots and followed refs that are known and not planned yet."""
         return (self.roots_left or 0) + self.following.waiting + len(self._followed)
 
-    def add_roots(self, refs: Sequence[object], ids: Sequence[int], response: object) -> None:
+    def add_roots(self, source: Entry, refs: Sequence[object], response: object) -> None:
+        entries = self._store.branches(source, refs, range(len(refs)))
         self._source_response = response
-        self._unbegun = enumerate(zip(refs, ids, strict=True))
+        self._unbegun = enumerate(zip(refs, entries, strict=True))
         self.roots_left = self.levels[0] = len(refs)
         self.following.mark(0, refs)
 
@@ -137,20 +139,20 @@ class Frontier:
             return False
         if before >= 4 * limits.calls or self._listed >= limits.look_ahead:
             return False
-        for index, (ref, node) in islice(self._unbegun, count):
+        for index, (ref, entry) in islice(self._unbegun, count):
             self._unplanned.append(subtree := Subtree(Root(index)))
-            self._begin(Branch(ref, subtree, 0, node, self._source_response))
+            self._begin(Branch(ref, subtree, 0, entry, self._source_response))
         return len(self._unplanned) > before
 
     def has_room(self, root: Root) -> bool:
         return not self._leaf_limit or root.counts.planned < self._leaf_limit
 
-    def page_leaf(self, branch: Branch, node: int) -> Leaf:
+    def page_leaf(self, branch: Branch, entry: Entry) -> Leaf:
         """Plan a branch that has records of its own as a leaf. It needs no queue."""
         root = branch.subtree.root
         root.counts.planned += 1
         self.counts.planned += 1
-        return Leaf(branch.ref, branch, root.counts.planned - 1, node)
+        return Leaf(branch.ref, branch, root.counts.planned - 1, entry)
 
     def finish_leaf(self, leaf: Leaf) -> None:
         self.running -= 1
@@ -179,17 +181,25 @@ class Frontier:
 
     def _attach(self, branch: Branch, expansion: Expansion) -> None:
         refs, level = expansion.child_refs, branch.level + 1
-        branch.record, branch.follow = expansion.record, expansion.follow
-        self.levels[level] += len(refs)
-        self._listed += len(refs) + len(branch.follow)
+        branch.record = expansion.record
+        if expansion.follow:
+            branch.follow = self.following.unseen(branch, expansion.follow)
+            if not branch.listing:
+                self._listings += 1
+                branch.listing = self._listings
         if level == len(self._branches):
             branch.leaves = refs
         else:
             self.following.mark(level, refs)
-            children = zip(refs, self._store.child_ids(branch.id, len(refs)), strict=True)
+            positions = self._repeats.new_branches(branch, refs)
+            entries = self._store.branches(branch.entry, refs, positions)
             branch.branches = [
-                Branch(ref, branch.subtree, level, node, branch.response) for ref, node in children
+                Branch(refs[position], branch.subtree, level, entry, branch.response)
+                for position, entry in zip(positions, entries, strict=True)
             ]
+        children = len(branch.leaves) + len(branch.branches)
+        self.levels[level] += children
+        self._listed += children + len(branch.follow)
 
     def _descend(self, subtree: Subtree) -> bool:
         """Queue the subtree's next level, if it has one."""
@@ -229,18 +239,13 @@ class Frontier:
 
     def _plan_leaves(self, branch: Branch, first: int, counts: Counts) -> None:
         room = max(0, self._leaf_limit - first) if self._leaf_limit else len(branch.leaves)
-        if has_keys(branch.leaves, unique := self._stages.unique):
-            keyed = ((ref, leaf_key(ref, unique)) for ref in branch.leaves)
-            new = (ref for ref, key in keyed if key is None or self._leaf_keys.add(key))
-            branch.leaves = list(islice(new, room))
-            self._store.place_keyed(branch)
-        count = min(len(branch.leaves), room)
+        positions = self._repeats.new_leaves(branch, room)
+        counts.planned += len(positions)
         if self._stages.sink is None:
-            self._listener.listed(branch.leaves[:count])
+            self._listener.listed([branch.leaves[position] for position in positions])
         else:
-            self._leaves.add(self._store.to_do(branch, first, count, counts))
-        counts.planned += count
+            self._leaves.add(self._store.to_do(branch, positions, first, counts))
 
     def close(self) -> None:
         self.following.close()
-        self._leaf_keys.close()
+        self._repeats.close()

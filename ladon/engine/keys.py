@@ -2,36 +2,34 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 
 from ladon import codec
+from ladon.networking.urls import route_of
 from ladon.plugins.models import Ref
 
 _IN_MEMORY = 500_000
 
 
 def follow_key(ref: object) -> Hashable:
-    """Its ``key``, or else its URL without the fragment, or else itself."""
+    """Its ``key``, or else its URL without a fragment that is no route, or else itself."""
     if isinstance(ref, Ref) and ref.key is not None:
         return _as_text(ref.key)
     url = getattr(ref, "url", ref)
     if not isinstance(url, str) or not url:
         return _as_text(ref)
     if "#" in url and "/" in url:
-        url = url.partition("#")[0]
+        url = url.partition("#")[0] + route_of(url)
     return f"{url}/" if url.count("/") == 2 and "://" in url and "?" not in url else url
 
 
-def leaf_key(ref: object, unique: bool) -> Hashable | None:
+def has_key(ref: object) -> bool:
     """Only a ``Ref`` has a key: an adapter's own class may mean something else by the word."""
-    return follow_key(ref) if unique or (isinstance(ref, Ref) and ref.key is not None) else None
+    return isinstance(ref, Ref) and ref.key is not None
 
 
-def has_keys(refs: Sequence[object], unique: bool) -> bool:
-    """Leaves that a journal has not read yet are no list, and have none."""
-    if not isinstance(refs, list | tuple):
-        return False
-    return unique or any(isinstance(ref, Ref) and ref.key is not None for ref in refs)
+def leaf_key(ref: object, unique: bool) -> Hashable | None:
+    return follow_key(ref) if unique or has_key(ref) else None
 
 
 def _as_text(value: object) -> Hashable:

@@ -15,7 +15,9 @@ from ladon.engine.drivers import Driver
 from ladon.engine.executor import StageExecutor
 from ladon.engine.frontier import Limits
 from ladon.engine.listener import CrawlListener, RelayedError, describe
-from ladon.engine.nodes import Counts, Failure, Root
+from ladon.engine.nodes import Branch, Counts, Failure, Root
+from ladon.engine.record_keys import RecordKeys
+from ladon.engine.report import Report, start_report
 from ladon.engine.stages import Caller, Stages
 from ladon.engine.traversal import Traversal
 from ladon.plan import CrawlPlan
@@ -44,6 +46,10 @@ class Work:
     dry: bool = False
     plugin_args: Mapping[str, object] | None = None
     shard: str | None = None
+    components: Sequence[object] = ()
+    """Code besides the plugin that shapes its records, such as pipelines."""
+    request_defaults: object = None
+    """What is added to every request, and so may change the answers."""
 
     def stages(self, client: object, caller: Caller) -> Stages:
         plan = self.plan and Expansion(self.plan.record, self.plan.leaves)
@@ -57,6 +63,8 @@ class RunLifecycle(CrawlListener):
     work: Work
     job: OpenJob | None = None
     traversal: Traversal | None = None
+    record_keys: RecordKeys | None = None
+    report: Report | None = None
     expects_records = False
     """Whether a run with no record fails, unless ``min_records`` says otherwise."""
 
@@ -69,10 +77,23 @@ class RunLifecycle(CrawlListener):
         self._plan_leaves: list[object] = []
         self._plan_errors: list[str] = []
 
-    def open(self, work: Work, stages: Stages, open_job: Callable[[Work, Stages], OpenJob]) -> None:
-        self.work, self._plugin_name = work, stages.name
-        if work.config.job_dir is not None and not work.dry:
-            self.job = open_job(work, stages)
+    def open(
+        self,
+        work: Work,
+        stages: Stages,
+        open_job: Callable[[Work, Stages, RecordKeys | None], OpenJob],
+    ) -> None:
+        self.work = work
+        self._plugin_name = stages.name
+        self.report = start_report(work.plugin)
+        if stages.record_key:
+            self.record_keys = RecordKeys(stages.record_key)
+        if work.config.job_dir is None or work.dry:
+            return
+        self.job = open_job(work, stages, self.record_keys)
+        if self.job.resumed_update is not None:
+            began = f"{self.job.resumed_update.astimezone():%Y-%m-%d %H:%M:%S %z}"
+            self.warn_once(f"resuming the interrupted update that began at {began}")
 
     def begin(
         self, stages: Stages, limits: Limits, executor: StageExecutor, driver: Driver
@@ -123,31 +144,49 @@ class RunLifecycle(CrawlListener):
             return Outcome.BAD_USAGE if is_usage else Outcome.FATAL
         if traversal is None or not traversal.is_complete:
             return Outcome.INTERRUPTED
-        has_gaps = counts.failed or counts.failed_branches or traversal.postponed
+        has_pending = traversal.postponed or (self.job is not None and counts.pending)
+        has_gaps = counts.failed or counts.failed_branches or has_pending
         return Outcome.PARTIAL if has_gaps else Outcome.FINISHED
 
     def check(self) -> None:
-        """Total the run up. If it came to its end and passes its checks, an update takes effect."""
-        if (traversal := self.traversal) is None:
+        """Total the run up. If it came to its end and passes its checks, a job publishes it."""
+        if self.traversal is None:
             return
-        traversal.frontier.close()
-        judge = self._judge if traversal.is_complete and not self.errors else None
+        self.traversal.frontier.close()
+        is_complete = self.traversal.is_complete and not self.errors
         totals = self.totals
-        totals.counts, totals.suspects = self.counts(), totals.fields.suspects(None)
+        totals.counts = self.counts()
+        totals.suspects = totals.fields.suspects(None)
         if self.work.dry:
             totals.fields.records = totals.counts.planned
         try:
             if self.job is not None:
-                self.totals = self.job.finish(judge)
+                self.totals = self._end_draft(self.job, is_complete)
                 self.totals.counts = self.counts(self.totals.counts)
-            elif judge is not None:
-                judge(totals)
+            elif is_complete:
+                self._passes(totals)
         except ExplainedError as error:
             self.stop(error)
+        if self.record_keys is not None:
+            self.totals.repeats += self.record_keys.repeats
+            self.record_keys.close()
 
-    def _judge(self, totals: Totals) -> bool:
+    def _end_draft(self, job: OpenJob, is_complete: bool) -> Totals:
+        assert self.traversal is not None
+        if is_complete:
+            is_cut_off = self.traversal.frontier.following.cut_off > 0
+            return job.publish(self._passes, is_cut_off=is_cut_off)
+        if self.outcome() is Outcome.CHECK_FAILED:
+            job.refuse()
+        elif self.errors:
+            job.fail()
+        return job.totals()
+
+    def _passes(self, totals: Totals) -> bool:
         assert self.traversal is not None
         config, counts = self.work.config, totals.counts
+        if config.accept:
+            return True
         passed_over = counts.dropped or counts.skipped_branches or self.traversal.unsaved_records
         may_be_empty = self.work.shard or (passed_over and not counts.failed)
         least = int(self.expects_records and not may_be_empty)
@@ -158,11 +197,8 @@ class RunLifecycle(CrawlListener):
 
     def close_job(self) -> None:
         if self.job is not None:
-            outcome = self.outcome(self.totals.counts)
             try:
-                is_complete = outcome in (Outcome.FINISHED, Outcome.PARTIAL)
-                is_listed = not (self.traversal and self.traversal.frontier.following.cut_off)
-                self.job.close(outcome, self.message, complete=is_complete, listed=is_listed)
+                self.job.close(self.outcome(self.totals.counts), self.message)
             except ExplainedError as error:
                 self.stop(error)
 
@@ -170,6 +206,10 @@ class RunLifecycle(CrawlListener):
         """What a dry pass found. A plan of several roots has no record."""
         record = self._plan_records[0] if len(self._plan_records) == 1 else None
         return CrawlPlan(record, tuple(self._plan_leaves), tuple(self._plan_errors))
+
+    def expanded(self, branch: Branch, expansion: Expansion) -> None:
+        if self.report is not None:
+            self.report.add(branch.ref, expansion.record, branch.found_on)
 
     def planned(self, root: Root) -> None:
         if self.work.dry:
@@ -189,5 +229,6 @@ class RunLifecycle(CrawlListener):
             self._plan_errors.append(str(failure))
         self._failed_branches += failure.index is None  # the frontier counts them later
         counts = Counts(failed=self.counts().failed, failed_branches=self._failed_branches)
-        if (problem := too_many_failures(self.work.config, counts)) and not self.errors:
+        problem = too_many_failures(self.work.config, counts)
+        if problem and not (self.errors or self.work.config.accept):
             self.stop(CheckFailedError(problem))

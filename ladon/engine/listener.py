@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from ladon.base.errors import ExplainedError
 from ladon.base.text import one_line, printable, redact
 from ladon.engine.calls import CallResult
-from ladon.engine.nodes import Failure, Leaf, Root
+from ladon.engine.nodes import Branch, Failure, Leaf, Root
 from ladon.networking.errors import HttpClientError
 from ladon.plugins.errors import PluginError
+from ladon.plugins.models import Expansion
 
 
 class Undelivered(Exception):
@@ -36,6 +37,9 @@ class CrawlListener:
 
     def discovered(self, refs: Sequence[object]) -> None:
         """These are the roots."""
+
+    def expanded(self, branch: Branch, expansion: Expansion) -> None:
+        """A branch has its expansion, from its call or from a job."""
 
     def planned(self, root: Root) -> None:
         """The root and all before it are expanded. Roots come in order."""
@@ -143,5 +147,7 @@ def describe(error: BaseException) -> str:
     """One line for what is understood, and the traceback for a bug."""
     if isinstance(error, ExplainedError):
         return redact(str(error))
-    line = redact(f"{error_type(error)}: {error}")
-    return line if is_expected(error) else f"{line}\n{format_traceback(error)}"
+    kind, text = error_type(error), str(error)
+    if is_expected(error):
+        return redact(f"{text} ({kind})" if text else kind)
+    return redact(f"{kind}: {text}\n{format_traceback(error)}")

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from ladon.base.errors import UsageError, nearest
@@ -18,6 +19,18 @@ def load(spec: object, argument: str) -> Any:
     """The object that ``pkg.mod:Name`` or ``file.py:Name`` names. An object is its own name."""
     if not isinstance(spec, str):
         return spec
+    found: Any = load_module(spec, argument)
+    module_name, name = found.__name__, spec.rpartition(":")[2].strip()
+    for part in name.split("."):
+        if not hasattr(found, part):
+            known = [known for known in dir(found) if not known.startswith("_")]
+            raise UsageError(f"{argument}: {module_name} has no {name!r}{nearest(part, known)}")
+        found = getattr(found, part)
+    return found
+
+
+def load_module(spec: str, argument: str) -> ModuleType:
+    """The module of such a name."""
     module_name, colon, name = (part.strip() for part in spec.rpartition(":"))
     if module_name.endswith(".py") and (path := Path(module_name).expanduser()).is_file():
         module_name = _module_of(path.resolve(), argument)
@@ -28,15 +41,9 @@ def load(spec: object, argument: str) -> Any:
             f"{argument} must look like package.module:Name or file.py:Name, got {spec!r}"
         )
     try:
-        found: Any = importlib.import_module(module_name)
+        return importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         raise UsageError(f"{argument}: cannot import {module_name}: {error}") from None
-    for part in name.split("."):
-        if not hasattr(found, part):
-            known = [known for known in dir(found) if not known.startswith("_")]
-            raise UsageError(f"{argument}: {module_name} has no {name!r}{nearest(part, known)}")
-        found = getattr(found, part)
-    return found
 
 
 def _module_of(path: Path, argument: str) -> str:

@@ -15,7 +15,7 @@ class Failure:
 
     ref: object
     stage: str
-    """One of expand, consume, callback, middleware, pipeline, export and store."""
+    """One of expand, consume, callback, middleware, pipeline, key, export and store."""
     exception: BaseException
     index: int | None = None
     """The leaf's number within its root. ``None`` for a branch."""
@@ -57,6 +57,19 @@ class Counts:
 
 
 @dataclass(slots=True, eq=False)
+class Entry:
+    """What a job knows about a branch or a leaf before its call. A job's own class adds more."""
+
+    validator: Validator | None = None
+    """What makes the call's one request conditional."""
+    stands: bool = False
+    """Whether a stored result stands, so that no call is needed."""
+
+
+NO_ENTRY = Entry()
+
+
+@dataclass(slots=True, eq=False)
 class Root:
     """One top ref's share of the run."""
 
@@ -85,12 +98,12 @@ class Subtree:
 
 @dataclass(slots=True, eq=False)
 class Branch:
-    """A ref for the expander at ``level``. ``id`` is its row in a job's journal."""
+    """A ref for the expander at ``level``."""
 
     ref: object
     subtree: Subtree
     level: int
-    id: int
+    entry: Entry
     response: object = None
     """The response that its ref came from; once it is expanded, that its children came from."""
     record: object = None
@@ -101,6 +114,8 @@ class Branch:
     host: str = ""
     found_on: object = None
     """If it is a followed ref, the ref whose expansion had it."""
+    listing: int = 0
+    """The number of the followed listing that it is a page of, or 0."""
 
 
 @dataclass(slots=True, eq=False)
@@ -113,6 +128,7 @@ class Leaf:
     ref: object
     parent: Branch
     index: int
-    id: int
-    validator: Validator | None = None
+    entry: Entry = NO_ENTRY
+    records: int = 0
+    """How many records its call gave."""
     host: str = ""

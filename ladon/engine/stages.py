@@ -136,6 +136,10 @@ class Stages:
     start_session: Stage | None = None
     unique: bool = False
     """Whether a leaf without a key has its URL for one."""
+    record_key: tuple[str, ...] = ()
+    """The fields that identify a record."""
+    incremental: bool = False
+    """Whether its listings may leave out what has not changed."""
 
     @classmethod
     def of(
@@ -176,7 +180,20 @@ class Stages:
             declared(plugin, config if config.concurrent else None),
             stage(plugin, "start_session") if hasattr(plugin, "start_session") else None,
             config.unique or getattr(plugin, "unique", None) is True,
+            tuple(config.key) or _record_key(plugin),
+            getattr(plugin, "incremental", None) is True,
         )
+
+
+def _record_key(plugin: object) -> tuple[str, ...]:
+    key = getattr(plugin, "record_key", None) or ()
+    fields = (key,) if isinstance(key, str) else key
+    if not isinstance(fields, list | tuple) or not all(isinstance(name, str) for name in fields):
+        raise WrongTypeError(
+            f"{type(plugin).__name__}.record_key must be a field's name or a tuple of names, "
+            f"got {key!r}"
+        )
+    return tuple(fields)
 
 
 async def _discover(call: AsyncCall, client: object, caller: Caller, label: str, _: object) -> Any:

@@ -5,18 +5,17 @@ of them. No worker waits for another, so any driver can run them.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from time import monotonic, process_time
 
 from ladon.codec import CodecError
 from ladon.engine.calls import BRANCH_ERRORS, CallResult, Ending, StageCall
-from ladon.engine.checkpoints import SOURCE, CheckpointStore
+from ladon.engine.checkpoints import CheckpointStore
 from ladon.engine.config import RunConfig
 from ladon.engine.drivers import Driver
 from ladon.engine.executor import StageExecutor
 from ladon.engine.frontier import Frontier, Limits
 from ladon.engine.listener import CrawlListener, Undelivered
-from ladon.engine.nodes import Branch, Failure, Leaf
+from ladon.engine.nodes import Branch, Entry, Failure, Leaf
 from ladon.engine.stages import Stages
 from ladon.networking.tracker import ResponseTracker
 from ladon.plugins.models import Expansion
@@ -45,6 +44,7 @@ class Traversal:
         self.expansions = self.unsaved_records = 0
         """Branches expanded; and the records on their pages that a dry pass has passed over."""
         self._keep_going = config.keep_going
+        self._has_job = config.job_dir is not None
         self._workers = 0
         self._stopped = False
         self._began = (monotonic(), process_time()) if stages.independent is None else None
@@ -118,72 +118,78 @@ class Traversal:
         return result
 
     async def _discover(self) -> None:
-        found, response = self._store.recall(SOURCE), None
+        source = self._store.source()
+        found = self._store.recall(source)
+        response = None
         if not isinstance(found, Expansion):
-            result = await self._call(StageCall(self._stages.source, None))
+            call = StageCall(self._stages.source, None, last_update=self._store.last_update)
+            result = await self._call(call)
             if result.ending is Ending.FATAL:
                 raise result.exception()
             response = self._listener.kept(result.response)
-            await self._attach_extras(SOURCE, result)
             if result.expansion is not None:
-                found = self._store.expanded(None, result.expansion, result.log)
+                found = self._store.expanded(source, None, result.expansion, result.log)
             else:
                 found = Expansion(None)
-                self._skip(SOURCE, result)
+                self._skip(source, None, result)
+            await self._attach_extras(source, result)
             for ref, error in result.log.gaps:
                 self.counts.failed_branches += 1
                 self._listener.failed(None, Failure(ref, "expand", error))
-        refs = found.child_refs
-        self.frontier.add_roots(refs, self._store.child_ids(SOURCE, len(refs)), response)
-        self._listener.discovered(refs)
+        self.frontier.add_roots(source, found.child_refs, response)
+        self._listener.discovered(found.child_refs)
 
     async def _expand(self, branch: Branch) -> None:
-        earlier = self._store.earlier_page(branch.id)
-        result: Expansion | BaseException | None = self._store.recall(branch.id)
+        result: Expansion | BaseException | None = self._store.recall(branch.entry)
         if isinstance(result, BaseException):
-            branch.failure, result = Failure(branch.ref, "expand", result), None
+            branch.failure = Failure(branch.ref, "expand", result)
+            result = None
         elif result is None:
-            result = await self._call_expander(branch, wants_records=earlier is None)
-        if earlier is not None and self.frontier.has_room(branch.subtree.root):
-            self._count(self.frontier.page_leaf(branch, 0), saved=earlier)
+            result = await self._call_expander(branch)
+        if self._store.knows_page(branch.entry) and self.frontier.has_room(branch.subtree.root):
+            leaf = self.frontier.page_leaf(branch, branch.entry)
+            self._count(leaf, saved=self._store.keep_page(branch.entry))
+        if isinstance(result, Expansion):
+            self._listener.expanded(branch, result)
         self.expansions += 1
         self.frontier.finish_branch(branch, result)
 
-    async def _call_expander(
-        self, branch: Branch, wants_records: bool
-    ) -> Expansion | BaseException | None:
-        subtree, frontier = branch.subtree, self.frontier
+    async def _call_expander(self, branch: Branch) -> Expansion | BaseException | None:
+        """Returns the expansion if there is one, or the error that ends the run at this root."""
+        entry = branch.entry
         call = StageCall(
             self._stages.expanders[branch.level],
             branch.ref,
             branch.response,
+            entry.validator,
             survives=self._survivable_errors(branch),
-            takes_records=wants_records and self._stages.sink is not None,
+            takes_records=self._stages.sink is not None and not self._store.knows_page(entry),
+            takes_all_follow=self._has_job,
+            last_update=self._store.last_update,
         )
         result = await self._call(call)
         if result.ending is Ending.FATAL:
-            if subtree.depth:
+            if branch.subtree.depth:
                 raise result.exception()
             return result.exception()
         expansion: Expansion | None = None
         if result.expansion is not None:
-            found = result.expansion
-            if found.follow:
-                found = replace(found, follow=frontier.following.unseen(branch, found.follow))
-            expansion = self._store.expanded(branch, found, result.log)
+            expansion = self._store.expanded(entry, branch.ref, result.expansion, result.log)
             if self._stages.sink is None:
-                self.unsaved_records += len(found.records)
+                self.unsaved_records += len(result.expansion.records)
+        elif result.ending is Ending.UNCHANGED:
+            expansion = self._store.same_expansion(entry, result.log)
         elif result.ending is Ending.FAILED:
             branch.failure = Failure(branch.ref, "expand", result.exception())
-            self._store.failed(branch.id, branch.failure, result.log)
+            self._store.failed(entry, branch.failure, result.log)
         else:
-            self._skip(branch.id, result)
+            self._skip(entry, branch.ref, result)
         branch.response = self._listener.kept(result.response)
         if result.expansion is None or not result.records:
-            await self._attach_extras(branch.id, result)
-        elif frontier.has_room(subtree.root):
+            await self._attach_extras(entry, result)
+        elif self.frontier.has_room(branch.subtree.root):
             branch.record = result.expansion.record
-            leaf = frontier.page_leaf(branch, self._store.page(branch.id))
+            leaf = self.frontier.page_leaf(branch, self._store.page(entry))
             # The branch has counted the requests.
             await self._deliver(leaf, result._replace(log=ResponseTracker()))
         return expansion
@@ -194,39 +200,57 @@ class Traversal:
             return (Exception,)
         return BRANCH_ERRORS if branch.level else ()
 
-    async def _attach_extras(self, node: int, result: CallResult) -> None:
+    async def _attach_extras(self, branch: Entry, result: CallResult) -> None:
         if result.extras:
-            self._store.attach(node, await self._listener.deliver_extras(result))
+            self._store.attach(branch, await self._listener.deliver_extras(result))
 
-    def _skip(self, node: int, result: CallResult) -> None:
+    def _skip(self, branch: Entry, ref: object, result: CallResult) -> None:
         if result.ending is Ending.POSTPONED:
-            self.postponed += 1
+            self._postpone(branch, Failure(ref, "expand", result.exception()), result)
         else:
             self.counts.skipped_branches += 1
-            self._store.skipped(node, result.log)
+            self._store.skipped(branch, result.log)
+
+    def _postpone(self, node: Entry, reason: Failure, result: CallResult) -> None:
+        self.postponed += 1
+        self._store.postponed(node, reason, result.log)
 
     async def _consume(self, leaf: Leaf) -> None:
         assert self._stages.sink is not None
-        call = StageCall(self._stages.sink, leaf.ref, leaf.parent.response, leaf.validator)
+        if leaf.entry.stands:
+            self._keep_records(leaf, None)
+            self.frontier.finish_leaf(leaf)
+            return
+        call = StageCall(
+            self._stages.sink,
+            leaf.ref,
+            leaf.parent.response,
+            leaf.entry.validator,
+            last_update=self._store.last_update,
+        )
         result = await self._call(call)
         ending = result.ending
         if ending is Ending.RETURNED or ending is Ending.SKIPPED:
             await self._deliver(leaf, result)
         elif ending is Ending.UNCHANGED:
-            self._store.unchanged(leaf.id, result.log)
-            self._count(leaf, saved=True)
-            self.attempts += 1
-            self._listener.attempted(())
+            self._keep_records(leaf, result.log)
         elif ending is Ending.FAILED:
             failure = Undelivered(result.failed_in or "consume", result.exception())
             self.settle(leaf, result.log, failure)
         elif ending is Ending.POSTPONED:
-            self.postponed += 1
+            reason = Failure(leaf.ref, "consume", result.exception(), leaf.index)
+            self._postpone(leaf.entry, reason, result)
         else:
             raise result.exception()
         self.frontier.finish_leaf(leaf)
 
+    def _keep_records(self, leaf: Leaf, log: ResponseTracker | None) -> None:
+        self._count(leaf, saved=self._store.unchanged(leaf.entry, log))
+        self.attempts += 1
+        self._listener.attempted(())
+
     async def _deliver(self, leaf: Leaf, result: CallResult) -> None:
+        leaf.records = len(result.records)
         try:
             items = await self._listener.deliver(leaf, result)
         except Undelivered as undelivered:
@@ -247,13 +271,16 @@ class Traversal:
         root = leaf.parent.subtree.root
         if not isinstance(result, Undelivered):
             try:
-                self._store.saved(leaf.id, result, log)
+                # A record that was a repeat today may be the only one with its key tomorrow.
+                may_lack_repeats = bool(self._stages.record_key) and len(result) < leaf.records
+                may_reuse = not (may_lack_repeats or log.filtered)
+                self._store.saved(leaf.entry, result, log, may_reuse=may_reuse)
                 self._count(leaf, saved=bool(result))
             except CodecError as error:
                 result = Undelivered("store", error)
         if isinstance(result, Undelivered):
             failure = Failure(leaf.ref, result.stage, result.error, leaf.index)
-            self._store.failed(leaf.id, failure, log)
+            self._store.failed(leaf.entry, failure, log)
             for counts in (self.counts, root.counts):
                 counts.failed += 1
                 counts.unconsumed += result.stage == "consume"

@@ -3,25 +3,39 @@
 import sqlite3
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
-from typing import NamedTuple
 
-from ladon.jobs.database import JobError, State, explained
+from ladon.jobs.database import JobError, explained
+from ladon.jobs.ledger import Ledger
+from ladon.jobs.nodes import Expansions, Link, Node, NodeTable, StoredExpansion
+from ladon.jobs.records import NewRecord, Records
 
 _BATCH_SECONDS = 0.1
 
 
-class Settled(NamedTuple):
-    """A leaf's outcome with its records; or records that belong to a branch, or to no node."""
+@dataclass
+class Batch:
+    """What waits for the next commit. A node comes with its records, so Ctrl-C cannot part them."""
 
-    node: int | None
-    is_leaf: bool
-    items: list[str]
-    at: float
-    validator: str | None
+    results: list[tuple[Node | None, Sequence[NewRecord]]] = field(default_factory=list)
+    expansions: list[StoredExpansion] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    leaf_counts: list[tuple[int, int]] = field(default_factory=list)
+    responses: Counter[tuple[str, int]] = field(default_factory=Counter)
+
+    def write(self, db: sqlite3.Connection, draft: int) -> None:
+        if self == Batch():  # the tables may be yet to come
+            return
+        Ledger(db).count_responses(self.responses)
+        Expansions(db).put(self.expansions, self.links)
+        nodes = NodeTable.of(db, draft)
+        nodes.put([node for node, _ in self.results if node is not None])
+        nodes.count_leaves(self.leaf_counts)
+        Records(db).add(draft, [record for _, records in self.results for record in records])
 
 
 class Batches:
@@ -31,119 +45,72 @@ class Batches:
     commit them all, because SQLite would wait for the interpreter lock again after every row.
     """
 
-    generation = revision = 0
-    """Those of the pass that is running."""
-
     def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
-        self.responses: Counter[tuple[str, int]] = Counter()
         self.lock = threading.RLock()
-        self._db, self._folder = db, folder
-        self._settled: list[Settled] = []
+        self.batch = Batch()
+        """To be changed under ``lock``, and followed by ``written``."""
+        self.draft = 0
+        """The number of the crawl that the batch belongs to."""
+        self._db = db
+        self._folder = folder
         self._due: float | None = None
-        self._depth = 0  # of nested blocks, of which only the outermost may commit
         self._broken: JobError | None = None
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._sweep, name="ladon-journal", daemon=True)
+        self._thread = threading.Thread(target=self._commit_late, name="ladon-journal", daemon=True)
         self._thread.start()
 
     @contextmanager
-    def use(self, *, writing: bool = True) -> Iterator[sqlite3.Connection]:
-        """The connection. What a block writes is committed whole, with its batch."""
-        with self.lock:
+    def reading(self) -> Iterator[None]:
+        """Use the connection. It does not show the batch."""
+        with self.lock, explained(self._folder):
             if self._broken is not None:
                 raise self._broken
-            self._depth += 1
-            try:
-                with explained(self._folder):
-                    yield self._db
-            except BaseException as error:
-                if writing:  # half of it must never be committed
-                    with suppress(sqlite3.Error):
-                        self._db.rollback()
-                    self._broken = (
-                        error
-                        if isinstance(error, JobError)
-                        else JobError("a write was interrupted")
-                    )
-                raise
-            finally:
-                self._depth -= 1
-            if writing and not self._depth:
-                self._written()
+            yield
 
-    def settle(self, settled: Settled) -> None:
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Commit the batch and what the block writes, or neither."""
         with self.lock:
-            if self._broken is not None:
-                raise self._broken
-            self._settled.append(settled)  # one step, which Ctrl-C cannot split
-            self._written()
+            try:
+                with self.reading():
+                    self._db.execute("BEGIN")
+                    self.batch.write(self._db, self.draft)
+                    yield
+                    self._db.execute("COMMIT")
+                    self.batch = Batch()
+                    self._due = None
+            except BaseException as error:
+                with suppress(sqlite3.Error):
+                    self._db.rollback()
+                is_explained = isinstance(error, JobError)
+                self._broken = JobError(str(error) if is_explained else "a write was interrupted")
+                raise
 
     def commit(self, *, to_disk: bool = False) -> None:
         """Commit now. ``to_disk`` also waits until a power cut could not undo it."""
-        with self.use() as db:
-            self._write_settled(db)
-            db.executemany(
-                "INSERT INTO responses VALUES (?, ?, ?) "
-                "ON CONFLICT DO UPDATE SET calls = calls + excluded.calls",
-                [(*key, calls) for key, calls in self.responses.items()],
-            )
-            db.commit()
-            if to_disk:
-                db.execute("PRAGMA wal_checkpoint(PASSIVE)")
-            self._settled, self._due = [], None
-            self.responses.clear()
+        with self.transaction():
+            pass
+        if to_disk:
+            with self.reading():
+                self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def _write_settled(self, db: sqlite3.Connection) -> None:
-        done, dropped = int(State.DONE), int(State.DROPPED)
-        db.executemany(
-            "UPDATE nodes SET state = ?1, intact = ?1, validator = ?2, "
-            f"seen = {self.generation} WHERE id = ?3",
-            [
-                (done if s.items else dropped, s.validator, s.node)
-                for s in self._settled
-                if s.is_leaf
-            ],
-        )
-        fresh = [s for s in self._settled if (s.is_leaf and not self.revision) or self._is_new(s)]
-        db.executemany(
-            f"INSERT INTO records (node, at, item, born) VALUES (?, ?, ?, {self.revision})",
-            [(s.node, s.at, item) for s in fresh for item in s.items],
-        )
-
-    def _is_new(self, settled: Settled) -> bool:
-        """Whether to store a node's records. Those that they replace are marked dead."""
-        db, node, revision = self._db, settled.node, self.revision
-        db.execute("CREATE INDEX IF NOT EXISTS records_by_node ON records (node)")
-        current = "node IS ? AND +died IS NULL"
-        if node is None:  # nothing says where these came from, so a later pass adds each once
-            query = f"SELECT 1 FROM records WHERE {current} AND item = ?"
-            return (
-                self.generation == 1 or not db.execute(query, (None, settled.items[0])).fetchone()
-            )
-        query = f"SELECT item FROM records WHERE {current} ORDER BY seq"
-        old = [item for (item,) in db.execute(query, (node,))]
-        if old and (old == settled.items or not revision):
-            return False
-        if old:
-            db.execute(f"DELETE FROM records WHERE {current} AND born = ?", (node, revision))
-            db.execute(f"UPDATE records SET died = ? WHERE {current}", (revision, node))
-        return True
+    def written(self) -> None:
+        if self._broken is not None:
+            raise self._broken
+        if self._due is None:
+            self._due = monotonic() + _BATCH_SECONDS
+        elif self._due <= monotonic():
+            self.commit()
 
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
         self._db.close()
 
-    def _written(self) -> None:
-        if self._due is None:
-            if self._settled or self._db.in_transaction:
-                self._due = monotonic() + _BATCH_SECONDS
-        elif self._due <= monotonic():
-            self.commit()
-
-    def _sweep(self) -> None:
+    def _commit_late(self) -> None:
         while not self._closing.wait(_BATCH_SECONDS / 2):
-            if (due := self._due) is not None and due + _BATCH_SECONDS / 2 < monotonic():
+            due = self._due
+            if due is not None and due + _BATCH_SECONDS / 2 < monotonic():
                 try:
                     self.commit()
                 except JobError:

@@ -1,262 +1,365 @@
-"""The crawl's checkpoints, kept in a job's journal."""
+"""A run's checkpoints: how each call ended, written to the job's draft."""
 
 import sqlite3
-import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import cast
 
 import orjson
 
-from ladon.engine.checkpoints import SOURCE, CheckpointStore
-from ladon.engine.keys import follow_key, has_keys, leaf_key
-from ladon.engine.listener import RelayedError, error_type, format_traceback, is_expected
-from ladon.engine.nodes import Branch, Failure
+from ladon import codec
+from ladon.base.text import redact
+from ladon.engine.checkpoints import CheckpointStore
+from ladon.engine.encoded_refs import EncodedRefs, UnstorableRefError
+from ladon.engine.nodes import Branch, Counts, Entry, Failure, Leaf
+from ladon.engine.record_keys import RecordKeys
 from ladon.engine.stages import Stages
-from ladon.jobs import queries
-from ladon.jobs.batches import Batches, Settled
-from ladon.jobs.children import ChildRows, key_hash
-from ladon.jobs.database import Place, State, storable
-from ladon.jobs.leaves import StoredLeaves, Unread
-from ladon.jobs.matching import merge
-from ladon.jobs.passes import Pass
+from ladon.jobs.batches import Batches
+from ladon.jobs.database import JobError
+from ladon.jobs.entries import Entries, OpenNode
+from ladon.jobs.failures import StoredFailure, is_gone, label_of
+from ladon.jobs.links import Links
+from ladon.jobs.lookup import Lookup
+from ladon.jobs.nodes import SOURCE, Expansions, Node, NodeTable, Origin, State, StoredExpansion
+from ladon.jobs.records import NewRecord, Records
+from ladon.jobs.replay import Replay, joined_follow
+from ladon.jobs.reuse import Reuse
+from ladon.jobs.state import JobState, Mode
 from ladon.jobs.values import Values
 from ladon.networking.tracker import ResponseTracker
 from ladon.networking.urls import host_of
 from ladon.plugins.models import Expansion
 
-_PAGE = f"parent = ? AND position = {Place.PAGE:d}"
-_LISTED = "parent = ? AND position >= 0 ORDER BY position"
+
+@dataclass(frozen=True)
+class JournalOptions:
+    code: int
+    """The fingerprint of this run's adapter."""
+    last_update: datetime | None
+    keeps_text: bool
+    """Whether the project has pipelines, which may add values that cannot be stored."""
+    lists_failures: bool
+    """Whether each root is to get the failed leaves of earlier runs."""
+    makes_calls: bool
+    """False when a refused draft is accepted as it is."""
 
 
 class Journal(CheckpointStore):
-    keeps_text = False
-    """Whether to store what a pipeline may have added, such as a database's id, as its text."""
-
     def __init__(
-        self, batches: Batches, stages: Stages, current: Pass, list_failures: bool
+        self,
+        db: sqlite3.Connection,
+        batches: Batches,
+        state: JobState,
+        save_state: Callable[[], None],
+        stages: Stages,
+        keys: RecordKeys | None,
+        options: JournalOptions,
     ) -> None:
-        self._batches, self._generation = batches, current.generation
-        self._levels, self._unique = len(stages.expanders), stages.unique
-        with batches.use(writing=False) as db:
-            # An undeclared plugin may need state that only its source and expanders set up.
-            self._replays = not stages.independent and queries.has_work(db)
-            self._values = Values(db, bool(queries.fact(db, "shares")))
-            self._rows = ChildRows(db, current.generation, is_update=current.is_update)
-            self._has_pages = bool(queries.fact(db, "has pages"))
-        self._first_new = self._rows.first_new
-        leaves = StoredLeaves(batches, self._values, self._first_new, current, list_failures)
-        self.to_do = leaves.to_do  # type: ignore[method-assign]
+        draft, snapshot = state.draft, state.snapshot
+        assert draft is not None
+        self.last_update = options.last_update
+        self.has_lost_children = False
+        """Whether a branch failed on being expanded again, so that its children were not met."""
+        self._batches = batches
+        self._draft = draft
+        self._snapshot_number = snapshot.number if snapshot else 0
+        self._save_state = save_state
+        self._options = options
+        self._has_key = keys is not None
+        self._records = Records(db)
+        self._nodes = NodeTable.of(db, draft.number)
+        self._expansions = Expansions(db)
+        self._last_expansion, last_link = self._expansions.last_ids()
+        self._links = Links(batches, self._expansions, last_link)
+        self._values = Values(draft, save_state, keys, keeps_text=options.keeps_text)
+        # An undeclared plugin may need state that only its source and expanders set up.
+        self._replays = not stages.independent and draft.has_work and options.makes_calls
 
-    def recall(self, node: int) -> Expansion | Exception | None:
-        if node >= self._first_new or self._replays:
-            return None
-        with self._batches.use(writing=False) as db:
-            query = "SELECT state, level, record, children, follow, keyed FROM nodes WHERE id = ?"
-            state, level, record, count, follow, keyed = db.execute(query, (node,)).fetchone()
-            if state == State.FAILED:
-                query = "SELECT kind, message, trace, expected FROM failures WHERE node = ?"
-                return RelayedError(*db.execute(query, (node,)).fetchone())
-            if state == State.DROPPED:
+        earlier = None
+        self._replay: Replay | None = None
+        if not self._nodes.is_empty():
+            earlier = self._nodes.frozen()
+            self._replay = Replay()
+            for name in self._records.names_in_draft(earlier, draft.number, reused=self._has_key):
+                self._values.names.add(name)
+
+        # Records of no node cannot be told from those of a reused one, so they rule reuse out.
+        is_traceable = snapshot is not None and not self._records.has_ownerless(snapshot.number)
+        self._reuse = Reuse(draft, options.code if is_traceable else None)
+        last_id = max(state.last_node, self._nodes.last_id())
+        old = NodeTable.of(db, snapshot.number) if snapshot else None
+        lookup = Lookup(earlier, old, last_id, rereads_changed_refs=draft.is_update)
+        self._entries = Entries(batches, lookup, self._reuse, stages, last_id)
+
+    def close(self) -> None:
+        self._values.names.close()
+        if self._replay is not None:
+            self._replay.close()
+
+    # Entries
+
+    def source(self) -> Entry:
+        return self._entries.source()
+
+    def branches(
+        self, parent: Entry, refs: Sequence[object], positions: Sequence[int]
+    ) -> Iterator[Entry]:
+        return self._entries.branches(cast(OpenNode, parent), refs, positions)
+
+    def followed(self, parent: Entry, ref: object) -> Entry:
+        return self._entries.followed(cast(OpenNode, parent), ref)
+
+    def page(self, branch: Entry) -> Entry:
+        return self._entries.page(cast(OpenNode, branch))
+
+    def to_do(
+        self, branch: Branch, positions: Sequence[int], first: int, counts: Counts
+    ) -> Iterator[Leaf]:
+        failures = branch.subtree.root.failures if self._options.lists_failures else None
+        due = self._entries.settle_known(branch, positions, first, counts, failures)
+        if not self._options.makes_calls:
+            counts.planned -= len(list(due))
+            return iter(())
+        with self._batches.lock:
+            self._batches.batch.leaf_counts.append(
+                (len(positions), cast(OpenNode, branch.entry).id)
+            )
+            self._batches.written()
+        return self._entries.leaves(branch, due)
+
+    # Stored results
+
+    def recall(self, branch: Entry) -> Expansion | Exception | None:
+        entry = cast(OpenNode, branch)
+        earlier = entry.earlier
+        if earlier is not None and not self._replays:
+            if earlier.state in (State.FAILED, State.GONE):
+                return StoredFailure.loads(earlier.failure).error()
+            if earlier.state == State.DROPPED:
                 return Expansion(None)
-            if state != State.DONE or self._page_state(db, node) == State.PENDING:
-                return None
-            load = self._values.ref
-            refs: Sequence[object] = Unread(count)
-            if keyed is not None:
-                refs = list(map(load, _lines(keyed)))
-            elif level != self._levels - 1:
-                refs = [
-                    load(ref)
-                    for (ref,) in db.execute(f"SELECT ref FROM nodes WHERE {_LISTED}", (node,))
-                ]
-            return Expansion(load(record), refs, list(map(load, _lines(follow))))
+            is_whole = earlier.state == State.DONE and (entry.page or not earlier.has_rows)
+            if is_whole or (entry.was_expanded and not self._options.makes_calls):
+                return self._load(earlier)
+        if not self._options.makes_calls:
+            return Expansion(None)
+        if entry.stands:
+            return self._reuse_expansion(entry, Origin.VERSION, None)
+        return None
+
+    def same_expansion(self, branch: Entry, log: ResponseTracker) -> Expansion:
+        return self._reuse_expansion(cast(OpenNode, branch), Origin.OLD, log)
+
+    def _reuse_expansion(
+        self, entry: OpenNode, origin: int, log: ResponseTracker | None
+    ) -> Expansion:
+        old = entry.old
+        assert old is not None
+        node = old._replace(
+            parent=entry.parent,
+            head=entry.head,
+            origin=origin,
+            is_versioned=entry.is_versioned,
+            leaves=None,
+        )
+        self._write(node, (), log)
+        if old.has_rows:
+            entry.page = self._entries.old(-entry.id)
+        return self._load(old)
+
+    def _load(self, node: Node) -> Expansion:
+        assert node.expansion is not None
+        with self._batches.reading():
+            stored = self._expansions.get(node.expansion)
+            follow = self._links.load(stored.follow)
+            return Expansion(codec.loads(stored.record), EncodedRefs.loads(stored.children), follow)
+
+    def knows_page(self, branch: Entry) -> bool:
+        return cast(OpenNode, branch).page is not None
+
+    def keep_page(self, branch: Entry) -> bool:
+        entry = cast(OpenNode, branch)
+        page = entry.page
+        assert page is not None
+        if entry.earlier is None or self._entries.earlier(page.id) != page:
+            self._keep(page._replace(head=entry.head, origin=Origin.OLD), None)
+        return page.state == State.DONE
+
+    def unchanged(self, leaf: Entry, log: ResponseTracker | None) -> bool:
+        entry = cast(OpenNode, leaf)
+        old = entry.old
+        assert old is not None
+        node = self._reuse.standing(old, entry.ref_hash, entry.parent, entry.head)
+        self._keep(node or entry.ended(old.state, Origin.OLD, old.made_by, old.validator), log)
+        return old.state == State.DONE
+
+    def _keep(self, node: Node, log: ResponseTracker | None) -> None:
+        """Let a leaf's old records stand. No later record of this run can then take their keys."""
+        if self._has_key:
+            with self._batches.reading():
+                for name in self._records.listed_names(node.id, self._snapshot_number):
+                    self._values.names.add(name)
+        self._write(node, (), log)
+
+    # New results
 
     def expanded(
-        self, branch: Branch | None, expansion: Expansion, seen: ResponseTracker
+        self, branch: Entry, ref: object, expansion: Expansion, log: ResponseTracker
     ) -> Expansion:
-        node, level = (branch.id, branch.level + 1) if branch else (SOURCE, 0)
-        values, refs, follow = self._values, expansion.child_refs, expansion.follow
-        is_keyed = level == self._levels and has_keys(refs, self._unique)
-        with self._batches.use(writing=False):  # a ref that cannot be stored spoils no batch
-            values.has_secrets = False
-            (record,) = values.texts([expansion.record], "record")
-            texts, links = values.texts(refs), values.texts(follow) if follow else []
-        with self._batches.use() as db:
-            state, old_links, old_keyed, ids = State.PENDING, None, None, None
-            if node < self._first_new:
-                query = "SELECT state, follow, keyed FROM nodes WHERE id = ?"
-                state, old_links, old_keyed = db.execute(query, (node,)).fetchone()
-            if state != State.PENDING:  # this generation has listed it before
-                db.execute("DELETE FROM failures WHERE node = ?", (node,))
-                follow, links, _ = self._merged(_lines(old_links), follow, links)
-                if old_keyed is not None:
-                    is_keyed, (refs, texts, _) = True, self._merged(_lines(old_keyed), refs, texts)
-                elif not is_keyed:
-                    rows = db.execute(
-                        f"SELECT id, ref FROM nodes WHERE {_LISTED}", (node,)
-                    ).fetchall()
-                    refs, texts, places = self._merged([text for _, text in rows], refs, texts)
-                    ids = [None if place is None else rows[place][0] for place in places]
-            elif not is_keyed and (node < self._first_new or self._generation > 1):
-                is_paged = bool(branch and (follow or branch.subtree.depth or old_links))
-                ids = self._rows.identify(node, texts, None, is_paged)
-            if not is_keyed:
-                self._rows.place(node, None if level == self._levels else level, refs, texts, ids)
-            if expansion.records:
-                self._last_page = node, self._page(db, node)
-            state = State.AGAIN if values.has_secrets or seen.gaps else State.DONE
-            db.execute(
-                "UPDATE nodes SET state = ?, record = ?, children = ?, follow = ?, "
-                "keyed = ?, validator = ? WHERE id = ?",
-                (
-                    state,
-                    record,
-                    len(texts),
-                    "\n".join(links) or None,
-                    "\n".join(texts) if is_keyed else None,
-                    seen.listed_since and seen.listed_since.isoformat(),
-                    node,
-                ),
-            )
-            if branch is None:
-                self._note_gaps(db, seen)
-            self._count(seen)
-        if self._replays and seen.calls:  # the expander may have noted in a file what it has listed
+        entry = cast(OpenNode, branch)
+        try:
+            refs, follow, is_as_given = self._with_earlier_children(entry, expansion)
+            stored, has_passwords = self._store_expansion(entry, expansion.record, refs, follow)
+        except UnstorableRefError as error:
+            raise JobError(f"the job cannot keep {error}") from None
+        is_whole = not (has_passwords or log.gaps)
+        state = State.DONE if is_whole else State.NEEDS_EXPANSION
+        origin = entry.earlier.origin if entry.earlier and entry.was_expanded else Origin.NEW
+        # A call that made no request costs nothing to repeat, and may depend on anything.
+        if is_whole and is_as_given and entry.page is None and log.calls:
+            node = entry.ended(state, origin, self._options.code, _validator_text(log))
+        else:
+            node = entry.ended(state, origin)
+        if log.listed_since and not self._draft.listed_since:
+            self._draft.listed_since = True
+            self._save_state()
+        if entry.id == SOURCE:
+            self._replace_gaps(log.gaps)
+        node = node._replace(
+            expansion=stored,
+            has_rows=bool(expansion.records),
+            leaves=entry.earlier.leaves if entry.earlier else None,
+            label=label_of(ref),
+        )
+        self._write(node, (), log)
+        if self._replays and log.calls:  # the expander may have noted in a file what it has listed
             self._batches.commit()
-        return (
-            replace(expansion, child_refs=refs, follow=follow)
-            if ids or old_links or old_keyed
-            else expansion
-        )
+        return replace(expansion, child_refs=refs, follow=follow)
 
-    def _merged(
-        self, before: list[str], refs: Sequence[object], texts: list[str]
-    ) -> tuple[Sequence[object], list[str], list[int | None]]:
-        """The refs to go on with, their texts, and where each one was before."""
-        pairs = merge(before, texts)
-        merged = [before[old or 0] if new is None else texts[new] for old, new in pairs]
-        load = self._values.ref
-        objects = [
-            load(text) if new is None else refs[new]
-            for text, (_, new) in zip(merged, pairs, strict=True)
-        ]
-        return objects, merged, [old for old, _ in pairs]
+    def _with_earlier_children(
+        self, entry: OpenNode, expansion: Expansion
+    ) -> tuple[EncodedRefs, Sequence[object], bool]:
+        """The children and the refs to follow, and whether those are just what the call gave."""
+        refs, follow = EncodedRefs.of(expansion.child_refs), expansion.follow
+        if self._replay is None or not (self._replays or entry.was_expanded):
+            return refs, follow, True
+        before = None
+        if entry.earlier is not None and entry.was_expanded:
+            earlier = self._load(entry.earlier)
+            before = self._entries.child_names(entry, earlier.child_refs)
+            follow = joined_follow(earlier.follow, follow)
+        joined = self._replay.children(before, self._entries.child_names(entry, refs))
+        if joined is not None:
+            refs = EncodedRefs.of(joined)
+        return refs, follow, joined is None and before is None
 
-    def _note_gaps(self, db: sqlite3.Connection, seen: ResponseTracker) -> None:
-        gaps = f"FROM nodes WHERE parent = {SOURCE} AND position = {Place.GAP:d}"
-        db.execute(f"DELETE FROM failures WHERE node IN (SELECT id {gaps})")
-        db.execute(f"DELETE {gaps}")
-        for ref, error in seen.gaps:
-            row = (node := self._rows.new_id()), SOURCE, Place.GAP, *self._values.texts([ref])
-            db.execute(
-                "INSERT INTO nodes (id, parent, position, leaf, ref) VALUES (?, ?, ?, 0, ?)", row
-            )
-            self.failed(node, Failure(ref, "expand", error), ResponseTracker())
-
-    def place_keyed(self, branch: Branch) -> None:
-        found = (leaf_key(ref, self._unique) for ref in branch.leaves)
-        keys = [None if key is None else key_hash(self._levels, key) for key in found]
-        with self._batches.use():
-            texts = self._values.texts(branch.leaves)
-            ids = (
-                self._rows.identify(branch.id, texts, keys, False) if self._first_new > 1 else None
-            )
-            self._rows.place(branch.id, None, branch.leaves, texts, ids, keys)
-
-    def followed(self, parent: int, level: int, ref: object) -> int:
-        key = key_hash(level, follow_key(ref))
-        with self._batches.use() as db:
-            node = self._rows.by_key(key) or self._rows.new_id()
-            db.execute(
-                "INSERT INTO nodes (id, parent, position, leaf, level, ref, key, "
-                "born, seen, family) "
-                f"VALUES (?1, ?2, {Place.FOLLOWED:d}, 0, ?3, ?4, ?5, ?6, ?6, "
-                "(SELECT coalesce(family, id) FROM nodes WHERE id = ?2)) ON "
-                "CONFLICT (id) DO UPDATE "
-                "SET parent = ?2, ref = ?4, seen = ?6, gone = 0, family = excluded.family",
-                (node, parent, level, *self._values.texts([ref]), key, self._generation),
-            )
-        return node
-
-    def _page_state(self, db: sqlite3.Connection, node: int, listed: bool = True) -> int | None:
-        if not self._has_pages or node >= self._first_new:
-            return None
-        query = f"SELECT state FROM nodes WHERE {_PAGE} AND seen >= ?"
-        row = db.execute(query, (node, self._generation * listed)).fetchone()
-        return None if row is None else int(row[0])
-
-    def earlier_page(self, node: int) -> bool | None:
-        if not self._has_pages:
-            return None
-        with self._batches.use(writing=False) as db:
-            state = self._page_state(db, node, listed=False)
-        return state == State.DONE if state in (State.DONE, State.DROPPED) else None
-
-    def page(self, node: int) -> int:
-        branch, page = self._last_page
-        assert branch == node  # nothing else has run since it was expanded
-        return page
-
-    def _page(self, db: sqlite3.Connection, node: int) -> int:
-        if not self._has_pages:
-            self._has_pages = True
-            queries.note(db, {"has pages": True})
-        query = f"UPDATE nodes SET seen = ?, gone = 0 WHERE {_PAGE} RETURNING id"
-        if node < self._first_new:
-            for (row,) in db.execute(query, (self._generation, node)).fetchall():
-                return int(row)
-        db.execute(
-            "INSERT INTO nodes (id, parent, position, leaf, ref, born, seen) "
-            f"SELECT ?1, id, {Place.PAGE:d}, 1, ref, ?2, ?2 FROM nodes WHERE id = ?3",
-            (row := self._rows.new_id(), self._generation, node),
-        )
-        return row
-
-    def child_ids(self, node: int, count: int) -> Sequence[int]:
-        with self._batches.use(writing=False) as db:
-            query = f"SELECT id FROM nodes WHERE {_LISTED} LIMIT ?"
-            return [row[0] for row in db.execute(query, (node, count))]
-
-    def saved(self, node: int, items: Sequence[object], seen: ResponseTracker) -> None:
-        validator = seen.new_validator() if items else None
-        text = orjson.dumps(tuple(validator)).decode() if validator else None
+    def _store_expansion(
+        self, entry: OpenNode, record: object, refs: EncodedRefs, follow: Sequence[object]
+    ) -> tuple[int, bool]:
+        """Returns its id, and whether URL passwords had to be left out."""
+        assert entry.level is not None
+        try:
+            text = self._values.text(record)
+        except codec.CodecError as error:
+            message = f"the job cannot keep the record {record!s:.200}: {error}"
+            raise JobError(redact(message)) from None
+        has_passwords = refs.remove_passwords() or redact(text) != text
+        keyed = self._entries.child_names(entry, refs).of_keyed()
         with self._batches.lock:
-            texts = [self._values.item(item, self.keeps_text) for item in items]
-            self._count(seen)
-            self._batches.settle(Settled(node, True, texts, time.time(), text))
+            links, links_have_passwords = self._links.store(entry.level, follow)
+            self._last_expansion += 1
+            stored = StoredExpansion(self._last_expansion, links, keyed, redact(text), refs.dumps())
+            self._batches.batch.expansions.append(stored)
+        self._values.sample(refs[:])
+        self._values.sample(follow[:1])
+        return stored.id, has_passwords or links_have_passwords
 
-    def attach(self, node: int | None, items: Sequence[object]) -> None:
+    def _replace_gaps(self, gaps: Sequence[tuple[object, Exception]]) -> None:
+        with self._batches.transaction():
+            self._nodes.forget_gaps()
+        for ref, error in gaps:
+            failure = StoredFailure.of(Failure(ref, "expand", error), ResponseTracker())
+            place = self._entries.new_id(), SOURCE, SOURCE, None, None
+            gap = Node(*place, State.FAILED, Origin.NEW, None, False, None, level=0)
+            self._write(gap._replace(label=label_of(ref), failure=failure.dumps()), (), None)
+
+    def saved(
+        self, leaf: Entry, items: Sequence[object], log: ResponseTracker, *, may_reuse: bool
+    ) -> None:
+        entry = cast(OpenNode, leaf)
+        records = self._values.records(entry, items)
+        state = State.DONE if records else State.DROPPED
+        origin: int = Origin.PROVISIONAL if log.is_provisional else Origin.NEW
+        if entry.earlier is not None and entry.earlier.origin == Origin.PROVISIONAL:
+            with self._batches.reading():
+                stored = self._records.draft_items(entry.id, self._draft.number)
+            records = _without(records, stored)
+            if stored:
+                state = State.DONE
+        elif entry.old is not None and origin == Origin.NEW:
+            with self._batches.reading():
+                old = self._records.listed_items(entry.id, self._snapshot_number)
+            if old == [record.item for record in records]:
+                origin = Origin.SAME
+                records = []
+        if may_reuse and not log.is_provisional:
+            node = entry.ended(state, origin, self._options.code, _validator_text(log))
+        else:
+            node = entry.ended(state, origin)
+        self._write(node, records, log)
+
+    def attach(self, branch: Entry | None, items: Sequence[object]) -> None:
+        entry = cast(OpenNode | None, branch)
+        if entry is None or not entry.was_expanded:  # or an earlier run has them
+            self._write(None, self._values.records(entry, items), None)
+
+    def skipped(self, branch: Entry, log: ResponseTracker) -> None:
+        self._write(cast(OpenNode, branch).ended(State.DROPPED, Origin.NEW), (), log)
+
+    def failed(self, node: Entry, failure: Failure, log: ResponseTracker) -> None:
+        entry = cast(OpenNode, node)
+        self.has_lost_children |= entry.was_expanded
+        may_remove = self._draft.mode is not Mode.REFRESH and not entry.was_expanded
+        state = State.GONE if may_remove and is_gone(failure, log) else State.FAILED
+        self._write(_unread(entry, state, failure.ref, StoredFailure.of(failure, log)), (), log)
+
+    def postponed(self, node: Entry, reason: Failure, log: ResponseTracker) -> None:
+        entry = cast(OpenNode, node)
+        self.has_lost_children |= entry.was_expanded
+        why = StoredFailure.of(reason, log, with_trace=False)
+        state = State.NEEDS_EXPANSION if entry.was_expanded else State.PENDING
+        self._write(_unread(entry, state, reason.ref, why), (), log)
+
+    def _write(
+        self, node: Node | None, records: Sequence[NewRecord], log: ResponseTracker | None
+    ) -> None:
         with self._batches.lock:
-            if texts := [self._values.item(item, self.keeps_text) for item in items]:
-                self._batches.settle(Settled(node, False, texts, time.time(), None))
-
-    def unchanged(self, leaf: int, seen: ResponseTracker) -> None:
-        self._set_state(leaf, State.DONE, seen)
-
-    def skipped(self, node: int, seen: ResponseTracker) -> None:
-        self._set_state(node, State.DROPPED, seen)
-
-    def _set_state(self, node: int, state: State, seen: ResponseTracker) -> None:
-        with self._batches.use() as db:
-            query = "UPDATE nodes SET state = ?, seen = ? WHERE id = ?"
-            db.execute(query, (state, self._generation, node))
-            self._count(seen)
-
-    def failed(self, node: int, failure: Failure, seen: ResponseTracker) -> None:
-        error = failure.exception
-        _, status, attempts = seen.calls[-1] if seen.calls else ("", None, 0)
-        texts = map(storable, (error_type(error), str(error), format_traceback(error)))
-        with self._batches.use() as db:
-            db.execute(
-                "INSERT OR REPLACE INTO failures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (node, time.time(), failure.stage, *texts, is_expected(error), status, attempts),
-            )
-            self._set_state(node, State.FAILED, seen)
-
-    def _count(self, seen: ResponseTracker) -> None:
-        for url, status, _ in seen.calls:
-            self._batches.responses[host_of(url), status or 0] += 1
+            batch = self._batches.batch
+            batch.results.append((node, records))
+            for url, status, _ in log.calls if log else ():
+                batch.responses[host_of(url), status or 0] += 1
+            self._batches.written()
 
 
-def _lines(text: str | None) -> list[str]:
-    return text.split("\n") if text else []
+def _unread(entry: OpenNode, state: int, ref: object, why: StoredFailure) -> Node:
+    """Its old records stand. A branch also keeps what it listed, for as long as it fails."""
+    known = entry.earlier or entry.old
+    expansion = known.expansion if known and state != State.GONE else None
+    node = entry.ended(state, Origin.OLD)
+    return node._replace(expansion=expansion, label=label_of(ref), failure=why.dumps())
+
+
+def _without(records: list[NewRecord], stored: list[str]) -> list[NewRecord]:
+    left = Counter(stored)
+    kept = []
+    for record in records:
+        left[record.item] -= 1
+        if left[record.item] < 0:
+            kept.append(record)
+    return kept
+
+
+def _validator_text(log: ResponseTracker) -> str | None:
+    validator = log.new_validator()
+    return orjson.dumps(tuple(validator)).decode() if validator else None

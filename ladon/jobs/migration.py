@@ -1,43 +1,54 @@
-"""Brings a journal of an earlier format version up to date."""
+"""Makes a journal's tables, or brings those of an earlier format version up to date."""
 
+import secrets
 import sqlite3
 
-from ladon.jobs.database import VERSION
+from ladon.jobs.database import VERSION, run_script, version_of
+from ladon.jobs.ledger import Ledger
+from ladon.jobs.nodes import Expansions
+from ladon.jobs.records import Records
 
-# Version 1 stored each ref whole, and refs are matched by their text, so these jobs go on that way.
-_FROM_1 = """
+_FROM_1_TO_2 = """
 ALTER TABLE runs ADD COLUMN counts TEXT;
 ALTER TABLE nodes ADD COLUMN level INTEGER;
 ALTER TABLE nodes ADD COLUMN family INTEGER;
 ALTER TABLE nodes ADD COLUMN key BLOB;
-ALTER TABLE nodes ADD COLUMN seen INTEGER DEFAULT 0;
 ALTER TABLE nodes ADD COLUMN follow TEXT;
 ALTER TABLE nodes ADD COLUMN keyed TEXT;
-ALTER TABLE nodes ADD COLUMN intact INTEGER DEFAULT 0;
-ALTER TABLE nodes ADD COLUMN versioned INTEGER DEFAULT 0;
-ALTER TABLE nodes ADD COLUMN validator TEXT;
 ALTER TABLE records ADD COLUMN born INTEGER DEFAULT 0;
 ALTER TABLE records ADD COLUMN died INTEGER;
 ALTER TABLE records ADD COLUMN first INTEGER;
-CREATE UNIQUE INDEX nodes_by_key ON nodes (key) WHERE key IS NOT NULL;
 CREATE TABLE shared (hash TEXT PRIMARY KEY, value TEXT);
-WITH RECURSIVE tree(id, level) AS (
-    SELECT id, 0 FROM nodes WHERE parent = 0
-    UNION ALL SELECT nodes.id, tree.level + 1 FROM tree JOIN nodes ON parent = tree.id AND NOT leaf
-) UPDATE nodes SET level = tree.level FROM tree WHERE nodes.id = tree.id;
 INSERT OR REPLACE INTO facts SELECT 'listed', 'true' FROM runs
     WHERE id = (SELECT max(id) FROM runs) AND outcome IN ('finished', 'partial');
 INSERT OR REPLACE INTO facts SELECT 'pass', '"refresh"' FROM facts
     WHERE name = 'refreshing' AND value = 'true';
-DELETE FROM facts WHERE name = 'refreshing';
 """
 
 
-def is_current(db: sqlite3.Connection) -> bool:
-    return bool(db.execute("PRAGMA user_version").fetchone()[0] == VERSION)
+def create_tables(db: sqlite3.Connection) -> None:
+    _add_tables(db)
+    Ledger(db).set_fact("id", secrets.token_hex(4))
+
+
+def _add_tables(db: sqlite3.Connection) -> None:
+    Ledger(db).create()
+    Expansions(db).create()
+    Records(db).create()
 
 
 def migrate(db: sqlite3.Connection) -> None:
-    """In one transaction, so a kill leaves the old version or the new."""
-    if not is_current(db):
-        db.executescript(f"BEGIN IMMEDIATE; {_FROM_1} PRAGMA user_version = {VERSION}; COMMIT;")
+    """The caller holds a transaction, so a kill leaves the old version or the new."""
+    version = version_of(db)
+    if version == VERSION:
+        return
+    from ladon.jobs.version_2 import Version2  # not at the top, where every run would load it
+
+    if version == 1:
+        run_script(db, _FROM_1_TO_2)
+    db.execute("ALTER TABLE records RENAME TO old_records")
+    for index in ("records_by_node", "records_born", "records_died"):
+        db.execute(f"DROP INDEX IF EXISTS {index}")
+    _add_tables(db)
+    Version2(db).convert()
+    db.execute(f"PRAGMA user_version = {VERSION}")

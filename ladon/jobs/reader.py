@@ -1,10 +1,7 @@
 """A job seen from outside, also while it runs."""
 
-import json
 import os
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,21 +11,18 @@ from filelock import FileLock, Timeout
 
 from ladon import codec
 from ladon.engine.nodes import Counts
-from ladon.jobs import database, migration, queries
-from ladon.jobs.values import ref_decoder
-from ladon.plugins.models import url_of
-
-# A refresh keeps the records of gone leaves, so their parents are kept too.
-_HAS_RECORDS = """EXISTS (
-    WITH RECURSIVE below(id) AS (
-        SELECT page.id UNION ALL SELECT nodes.id FROM nodes JOIN below ON parent = below.id
-    ) SELECT 1 FROM below JOIN nodes USING (id) WHERE leaf AND state = 1
-)"""
+from ladon.jobs import database, migration, publishing
+from ladon.jobs.database import JobError
+from ladon.jobs.failures import StoredFailure
+from ladon.jobs.ledger import Ledger
+from ladon.jobs.nodes import SOURCE, Node, NodeTable
+from ladon.jobs.records import Records, StoredRecord
+from ladon.jobs.state import Crawl, Status
 
 
 @dataclass(frozen=True)
 class LedgerEntry:
-    """A failed leaf or branch. ``path`` leads to it from its root; refs are given as text."""
+    """A leaf or branch that failed, or was left for later. ``path`` leads to it from its root."""
 
     ref: str
     path: list[str]
@@ -41,21 +35,32 @@ class LedgerEntry:
 
 
 class JobReader:
-    """One consistent view of a journal. It needs none of the adapter's classes."""
+    """One consistent view of a journal. It needs none of the adapter's classes.
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    Records are those of the dataset. Counts and failures are those of the latest crawl, which may
+    be a draft.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], *, refused: bool = False) -> None:
+        """With ``refused``, the job is shown as it would be if its refused run were accepted."""
         self.folder = Path(folder)
-        self._running = self._is_locked()
+        self._is_running = self._is_locked()
         with database.explained(self.folder):
             self._db = database.connect(self.folder)
-            if not migration.is_current(self._db):  # a reader changes nothing, so it takes a copy
-                with closing(self._db) as original:
-                    self._db = sqlite3.connect("", check_same_thread=False)
-                    original.backup(self._db)
+            try:
+                if refused or database.version_of(self._db) < database.VERSION:
+                    self._db = database.private_copy(self._db)
+                self._db.execute("BEGIN")
                 migration.migrate(self._db)
-            self._load = ref_decoder(self._db, typed=False).loads
-            self._db.execute("PRAGMA query_only = ON")
-            self._db.execute("BEGIN")
+                self._ledger = Ledger(self._db)
+                self._records = Records(self._db)
+                self._state = self._ledger.state()
+                if refused:
+                    self._accept()
+                self.id: str = self._ledger.fact("id")
+            except BaseException:
+                self._db.close()
+                raise
 
     def __enter__(self) -> Self:
         return self
@@ -63,146 +68,140 @@ class JobReader:
     def __exit__(self, *exc_info: object) -> None:
         self._db.close()
 
+    def _accept(self) -> None:
+        draft = self._state.draft
+        if draft is None or draft.status is not Status.REFUSED:
+            raise JobError(f"no check refused the last run of the job in {self.folder}")
+        self._state.changes_were_seen = True  # so that only the refused run's changes show
+        draft.is_copy = False
+        publishing.publish(self._db, self._state)
+
     def _is_locked(self) -> bool:
-        if not (path := self.folder / database.LOCK_NAME).exists():
+        path = self.folder / database.LOCK_NAME
+        if not (path.exists() and os.access(path, os.W_OK)):  # it may be somebody else's job
             return False
         try:
             with FileLock(path, timeout=0):
                 return False
         except Timeout:
             return True
-        except PermissionError:  # somebody else's job
-            return False
 
-    def _rows(self, query: str, *params: object) -> Iterator[Any]:
-        with database.explained(self.folder):
-            yield from self._db.execute(query, params)
+    def _nodes(self, crawl: Crawl | None) -> NodeTable | None:
+        return NodeTable.of(self._db, crawl.number) if crawl else None
 
     def counts(self) -> Counts:
+        nodes = self._nodes(self._state.latest)
         with database.explained(self.folder):
-            return queries.counts(self._db)
+            return nodes.counts() if nodes else Counts()
 
     def status(self) -> dict[str, Any]:
         with database.explained(self.folder):
-            facts = queries.fact(self._db, "identity") or {}
-            refreshed = (queries.fact(self._db, "generation") or 1) > 1
-            new, gone = queries.changes(self._db) if refreshed else (None, None)
-            query = f"SELECT count(*) FROM records WHERE {queries.published(self._db)}"
-            (records,) = self._db.execute(query).fetchone()
-        runs = list(self._rows("SELECT started, ended, outcome, message FROM runs ORDER BY id"))
-        _, ended, outcome, message = runs[-1] if runs else (None,) * 4
+            identity = self._ledger.fact("identity") or {}
+            records = self._records.count(self._state.dataset_number)
+            runs = self._ledger.runs()
+        last = runs[-1] if runs else None
+        snapshot, counts = self._state.snapshot, self.counts()
         return {
-            "plugin": facts.get("plugin"),
-            "outcome": "running" if self._running else outcome or "killed",
-            "message": message,
-            **(counts := self.counts()).by_name(),
-            "new": new,
-            "gone": gone,
-            **(self.history() or [{}])[-1].get("counts", {}),
+            "plugin": identity.get("plugin"),
+            "outcome": "running" if self._is_running else (last and last.outcome) or "killed",
+            "message": last and last.message,
+            **counts.by_name(),
+            "new": snapshot and snapshot.new_leaves,
+            "gone": snapshot and snapshot.gone_leaves,
+            **(last.counts if last else {}),
             "failed": counts.failed,
-            "records": records,  # the last run's own count is of an update that may be refused
-            "suspect_fields": queries.fact(self._db, "suspects") or {},
+            "records": records,  # the last run's own count may be of a draft that was refused
+            "suspect_fields": self._state.suspects,
             "runs": len(runs),
-            "started": runs[0][0] if runs else None,
-            "ended": ended,
+            "started": runs[0].started if runs else None,
+            "ended": last and last.ended,
         }
 
     def failures(self) -> Iterator[LedgerEntry]:
-        @lru_cache(maxsize=4096)
-        def path_to(node: int) -> tuple[str, ...]:
+        nodes = self._nodes(self._state.latest)
+        if nodes is None:
+            return
+        get = lru_cache(maxsize=4096)(nodes.get)
+
+        def path_to(node: Node) -> list[str]:
             """Of a chain of followed pages, only the first and the last are shown."""
-            if not node:
-                return ()
-            query = "SELECT coalesce(family, parent), ref FROM nodes WHERE id = ?"
-            ((parent, ref),) = self._rows(query, node)
-            return (*path_to(parent), self._label(ref))
+            path: list[str] = []
+            above = get(node.parent)
+            while above is not None and above.id != SOURCE:
+                path.insert(0, above.label or "")
+                above = get(above.head if above.head != above.id else above.parent)
+            return path
 
-        for parent, ref, *facts in self._rows(
-            "SELECT parent, ref, stage, kind, message, trace, status, attempts "
-            "FROM failures JOIN nodes ON node = id ORDER BY id"
-        ):
-            yield LedgerEntry(self._label(ref), list(path_to(parent)), *facts)
-
-    def _label(self, text: str) -> str:
         with database.explained(self.folder):
-            ref = self._load(text)
-        return url_of(ref.get("url") if isinstance(ref, dict) else ref) or str(ref)
+            for node in nodes.failures():
+                why = StoredFailure.loads(node.failure)
+                error = why.kind, why.message, why.trace
+                label = node.label or ""
+                yield LedgerEntry(label, path_to(node), why.stage, *error, why.status, why.attempts)
 
     def records(self) -> Iterator[object]:
-        """Every current record, with dicts in the place of the adapter's objects."""
+        """Every record of the dataset, with dicts in the place of the adapter's objects."""
         with database.explained(self.folder):
-            query = f"SELECT item FROM records WHERE {queries.published(self._db)} ORDER BY seq"
-            for (item,) in self._db.execute(query):
-                yield codec.loads_untyped(item)
+            yield from map(codec.loads_untyped, self._records.items(self._state.dataset_number))
 
-    def stored_records(self) -> Iterator[queries.StoredRecord]:
+    def stored_records(self) -> Iterator[StoredRecord]:
         """The same, with the ids by which a database table knows them."""
+        nodes = self._nodes(self._state.dataset)
+        if nodes is None:
+            return
         with database.explained(self.folder):
-            yield from queries.stored_records(self._db, codec.loads_untyped)
-
-    @property
-    def id(self) -> str:
-        with database.explained(self.folder):
-            return str(queries.fact(self._db, "id"))
+            rows = self._records.stored(nodes, self._state.dataset_number)
+            for seq, text, record_id, parent in rows:
+                yield StoredRecord(seq, codec.loads_untyped(text), record_id, parent)
 
     def levels(self) -> int:
         """How many expanders have been reached."""
-        return int(next(self._rows("SELECT coalesce(max(level), -1) + 1 FROM nodes"))[0])
-
-    def level(self, number: int) -> Iterator[tuple[int, int | None, object]]:
-        """Id, parent's id and value of the Nth expander's records; past the last, the sink's."""
+        nodes = self._nodes(self._state.dataset)
         with database.explained(self.folder):
-            if number > self.levels():
-                query = (
-                    "SELECT coalesce(first, seq), iif(leaf, parent, id), item "
-                    "FROM records LEFT JOIN "
-                    f"nodes ON id = node WHERE {queries.published(self._db)} ORDER BY seq"
-                )
-            else:
-                query = (
-                    "SELECT page.id, nullif(head.parent, 0), page.record FROM "
-                    "nodes AS page JOIN nodes "
-                    "AS head ON head.id = coalesce(page.family, page.id) WHERE "
-                    "page.record IS NOT NULL "
-                    f"AND page.level = {number - 1:d} AND (NOT page.gone OR "
-                    f"{_HAS_RECORDS}) ORDER BY page.id"
-                )
-            for node, parent, text in self._db.execute(query):
-                yield node, parent, self._load(text)
+            return nodes.levels() if nodes else 0
+
+    def level(self, number: int) -> Iterator[tuple[int | str, int | None, object]]:
+        """Id, parent's id and value of the Nth expander's records; past the last, the sink's."""
+        nodes = self._nodes(self._state.dataset)
+        if nodes is None or number > self.levels():
+            for record in self.stored_records():
+                yield record.id, record.parent or None, record.item
+            return
+        with database.explained(self.folder):
+            for node, parent, text in nodes.expander_records(number - 1):
+                yield node, parent, codec.loads_untyped(text)
 
     def changes(self) -> Iterator[dict[str, object]]:
         """What the last update did to the records. Before any update, all of them were added."""
+        load = codec.loads_untyped
         with database.explained(self.folder):
-            if not queries.fact(self._db, "revision"):
-                yield from ({"change": "added", "record": record} for record in self.records())
-            for before, after in queries.changed_records(self._db, "item"):
-                change = "removed" if after is None else "added" if before is None else "changed"
-                row = {"change": change, "record": codec.loads_untyped(after or before)}
-                yield row | {"before": codec.loads_untyped(before)} if change == "changed" else row
+            for before, after in self._records.changes(
+                self._state.base, self._state.dataset_number
+            ):
+                if before is None:
+                    yield {"change": "added", "record": load(after or "")}
+                elif after is None:
+                    yield {"change": "removed", "record": load(before)}
+                else:
+                    yield {"change": "changed", "record": load(after), "before": load(before)}
 
     def history(self) -> list[dict[str, Any]]:
         """Each run, oldest first."""
-        rows = self._rows("SELECT started, ended, outcome, counts FROM runs ORDER BY id")
-        return [
-            {
-                "started": started,
-                "ended": ended,
-                "outcome": outcome,
-                "counts": json.loads(counts or "{}"),
-            }
-            for started, ended, outcome, counts in rows
-        ]
+        with database.explained(self.folder):
+            return [run._asdict() for run in self._ledger.runs()]
 
     def responses(self) -> list[tuple[str, int, int]]:
         """Host, final status (0 for none) and the number of calls."""
-        return list(self._rows("SELECT host, status, calls FROM responses ORDER BY host, status"))
+        with database.explained(self.folder):
+            return self._ledger.responses()
 
     def throughput(self) -> list[list[float]]:
         """For each run: when it started, and then when each of its records was saved."""
-        runs = [[started] for (started,) in self._rows("SELECT started FROM runs ORDER BY id")]
-        index = 0
-        for (at,) in self._rows("SELECT at FROM records ORDER BY at"):
-            while index + 1 < len(runs) and runs[index + 1][0] <= at:
-                index += 1
-            runs[index].append(at)
+        with database.explained(self.folder):
+            runs = [[run.started] for run in self._ledger.runs()]
+            index = 0
+            for at in self._records.times():
+                while index + 1 < len(runs) and runs[index + 1][0] <= at:
+                    index += 1
+                runs[index].append(at)
         return runs

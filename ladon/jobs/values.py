@@ -1,87 +1,74 @@
-"""Refs and records as the text that a journal holds."""
+"""Records and other values, as the text and the names that a draft stores them under."""
 
-import hashlib
-import sqlite3
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
-
-import orjson
+import time
+from collections.abc import Callable, Sequence
 
 from ladon import codec
 from ladon.base.text import redact
-from ladon.jobs.database import JobError
-
-_LARGE = 512
-
-
-def ref_decoder(db: sqlite3.Connection, *, typed: bool) -> codec.Decoder:
-    @lru_cache(maxsize=64)
-    def shared(digest: str) -> object:
-        query = "SELECT value FROM shared WHERE hash = ?"
-        return decoder.loads(db.execute(query, (digest,)).fetchone()[0])
-
-    decoder = codec.Decoder(typed, shared)
-    return decoder
-
-
-class _SharingEncoder(codec.Encoder):
-    """Puts a hash in the place of each large value inside a ref, and encodes that value once."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.large: dict[str, str] = {}
-        self._known: dict[int, tuple[object, Any]] = {}  # the object, so that its id stays its own
-
-    def encode(self, value: Any, depth: int = 0) -> Any:
-        if id(value) in self._known and depth:
-            return self._known[id(value)][1]
-        data = super().encode(value, depth)
-        if depth and len(text := orjson.dumps(data)) >= _LARGE:
-            digest = hashlib.blake2b(redact(text.decode()).encode(), digest_size=16).hexdigest()
-            self.large[digest], data = text.decode(), {"$": "shared", "v": digest}
-            self._known[id(value)] = value, data
-        return data
+from ladon.engine.keys import KeySet
+from ladon.engine.record_keys import RecordKeys
+from ladon.jobs import naming
+from ladon.jobs.entries import OpenNode
+from ladon.jobs.records import NewRecord
+from ladon.jobs.state import Crawl
 
 
 class Values:
-    """Each method needs the journal's lock."""
-
-    has_secrets = False
-    """Whether a URL password has been left out since this was last reset."""
-
-    def __init__(self, db: sqlite3.Connection, shares: bool) -> None:
-        self._db, self._shares = db, shares
+    def __init__(
+        self,
+        draft: Crawl,
+        save_state: Callable[[], None],
+        keys: RecordKeys | None,
+        *,
+        keeps_text: bool,
+    ) -> None:
+        """``keeps_text`` stores what a pipeline may add, such as a database's id, as its text."""
+        self.names = keys.taken if keys else KeySet()
+        """Of the draft's records so far."""
+        self._draft = draft
+        self._save_state = save_state
+        self._keys = keys
+        self._keeps_text = keeps_text
         self._sampled: set[type] = set()
-        self.ref = ref_decoder(db, typed=True).loads
 
-    def item(self, value: object, lenient: bool = False) -> str:
+    def text(self, value: object, *, lenient: bool = False) -> str:
         text = codec.dumps(value, lenient=lenient).decode()
-        if (cls := type(value)) not in self._sampled:
-            self._sampled.add(cls)
-            kind = f"{cls.__module__}:{cls.__qualname__}"
-            self._db.execute("INSERT OR IGNORE INTO samples VALUES (?, ?)", (kind, redact(text)))
+        if type(value) not in self._sampled:
+            self._keep_sample(type(value), text)
         return text
 
-    def texts(self, values: Sequence[object], role: str = "ref") -> list[str]:
-        texts: list[str] = []
-        encoder: _SharingEncoder | None = None
-        value: object = None
-        try:
-            for value in values:
-                # A short ref has no large value in it, so both ways give it the same text.
-                if encoder is None and len(text := self.item(value)) >= _LARGE and self._shares:
-                    encoder = _SharingEncoder()
-                texts.append(orjson.dumps(encoder.encode(value)).decode() if encoder else text)
-        except (codec.CodecError, orjson.JSONEncodeError) as error:
-            message = f"the job cannot keep the {role} {value!s:.200}: {error}"
-            raise JobError(redact(message)) from None
-        if encoder is not None:
-            rows = zip(encoder.large, self._redacted(list(encoder.large.values())), strict=True)
-            self._db.executemany("INSERT OR IGNORE INTO shared VALUES (?, ?)", rows)
-        return self._redacted(texts)
+    def sample(self, refs: Sequence[object]) -> None:
+        """Keep a sample of each class among these refs, which can all be stored."""
+        for cls, ref in {type(ref): ref for ref in refs}.items():
+            if cls not in self._sampled:
+                self.text(ref)
 
-    def _redacted(self, texts: list[str]) -> list[str]:
-        stored = list(map(redact, texts))
-        self.has_secrets |= stored != texts
-        return stored
+    def _keep_sample(self, cls: type, text: str) -> None:
+        self._sampled.add(cls)
+        kind = f"{cls.__module__}:{cls.__qualname__}"
+        if kind not in self._draft.samples and '"class":' in text:
+            self._draft.samples[kind] = redact(text)
+            self._save_state()
+
+    def records(self, owner: OpenNode | None, items: Sequence[object]) -> list[NewRecord]:
+        texts = [self.text(item, lenient=self._keeps_text) for item in items]
+        node = owner.id if owner else None
+        now = time.time()
+        records = []
+        for name, text in zip(self._names_of(owner, items, texts), texts, strict=True):
+            is_free = self._keys is not None or self.names.add(name)  # a key was claimed before
+            records.append(NewRecord(node, name, name if is_free else None, now, text))
+        return records
+
+    def _names_of(
+        self, owner: OpenNode | None, items: Sequence[object], texts: list[str]
+    ) -> list[str]:
+        if self._keys is not None:
+            return [self._keys.name_of(item) for item in items]
+        if owner is None:
+            return [naming.record_name(b"", text) for text in texts]
+        is_page = owner.id < 0
+        if len(texts) == 1 and not (is_page and self._draft.is_incremental):
+            return [naming.only_record_name(owner.name)]
+        scope = b"" if is_page else owner.name  # a listing's rows move between its pages
+        return [naming.record_name(scope, text) for text in texts]

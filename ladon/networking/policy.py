@@ -15,6 +15,8 @@ class Policy:
     def __init__(self, config: HttpClientConfig) -> None:
         self.config = config
         self.obeys_robots_tags = config.respect_robots_txt
+        self.default_headers: object = None
+        """Those that Scrapy's settings add."""
         self.breakers: dict[str, CircuitBreaker] = {}
         self.crawl_delays: dict[str, float] = {}
         self.first_contact: FirstContact | None = None
@@ -29,6 +31,22 @@ class Policy:
             vars(self).setdefault("_jar", CookieJar())
         jar: CookieJar = vars(self)["_jar"]
         return jar
+
+
+def request_defaults_of(client: object) -> object:
+    """What a client adds to every request, which may change the answers. A test double has none."""
+    policy = getattr(client, "_policy", None)
+    if not isinstance(policy, Policy):
+        return None
+    config = policy.config
+    return (
+        sorted(config.default_headers.items()),
+        sorted((config.default_params or {}).items()),
+        config.user_agent,
+        config.impersonate,
+        config.render,
+        policy.default_headers,
+    )
 
 
 class HostControls:

@@ -4,7 +4,7 @@ Runners hand adapters their client untouched, so a client finds the current stag
 context variable. Tasks that a stage starts inherit it.
 """
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,28 +14,63 @@ from typing import Any, Self
 from ladon.networking.calls import Call
 from ladon.networking.errors import HostDownError, RequestFilteredError
 from ladon.networking.types import Result
-from ladon.networking.validators import Validator
+from ladon.networking.validators import NotModified, Validator
 
 
 class ErrorPageMeta(dict[str, Any]):
-    """The ``meta`` of a response of 400 or above. It notices when its status is read."""
+    """The ``meta`` of a response of 400 or above. It notices when its status is read.
+
+    To copy or log all of it is not to read the status, until the copy's status is compared.
+    """
 
     status_was_read = body_was_read = False
 
+    def __init__(self, facts: dict[str, Any]) -> None:
+        self.status: int = facts["status_code"]
+        super().__init__(facts, status_code=_CopiedStatus(self))
+
     def __getitem__(self, key: str) -> Any:
-        self.status_was_read |= key == "status_code"
-        return super().__getitem__(key)
+        if key != "status_code":
+            return super().__getitem__(key)
+        self.status_was_read = True
+        return self.status
 
     def get(self, key: str, default: Any = None, /) -> Any:
         return self[key] if key in self else default  # noqa: SIM401
 
-    def __iter__(self) -> Iterator[str]:
-        # With this overridden, dict(meta) and **meta go through __getitem__.
-        return super().__iter__()
 
-    def items(self) -> Any:
-        self.status_was_read = True
-        return super().items()
+def _noticed(operation: Callable[[int, Any], Any]) -> Any:
+    def compare(status: "_CopiedStatus", other: object) -> Any:
+        status.meta.status_was_read = True
+        return operation(status, other)
+
+    return compare
+
+
+class _CopiedStatus(int):
+    meta: ErrorPageMeta
+
+    def __new__(cls, meta: ErrorPageMeta) -> Self:
+        status = super().__new__(cls, meta.status)
+        status.meta = meta
+        return status
+
+    def __reduce__(self) -> tuple[type[int], tuple[int]]:
+        return int, (self.meta.status,)
+
+    def __hash__(self) -> int:
+        self.meta.status_was_read = True
+        return super().__hash__()
+
+    __eq__, __ne__ = _noticed(int.__eq__), _noticed(int.__ne__)
+    __lt__, __le__ = _noticed(int.__lt__), _noticed(int.__le__)
+    __gt__, __ge__ = _noticed(int.__gt__), _noticed(int.__ge__)
+    __floordiv__ = _noticed(int.__floordiv__)
+
+
+def status_of(meta: Mapping[str, Any]) -> int | None:
+    """A result's status, by a look that does not count as the adapter's."""
+    return meta.status if isinstance(meta, ErrorPageMeta) else meta.get("status_code")
 
 
 class _ErrorPage(Result[Any]):
@@ -82,6 +117,8 @@ class ResponseTracker:
     come to its end, the call must be made again."""
     read_already: Any = None
     """What ``read_ahead`` made of the call's first response."""
+    not_modified: NotModified | None = None
+    """Set by a 304. It decides the call's ending, whatever the stage then returns or raises."""
     _first: Call | None = None
     _first_meta: dict[str, Any] | None = None
     _is_conditional = False
@@ -126,6 +163,8 @@ class ResponseTracker:
         return log
 
     def prepare(self, call: Call) -> Call:
+        if self.not_modified is not None:  # the stage has swallowed it
+            raise self.not_modified
         if self._first is not None:
             return call
         self._first = call
@@ -138,7 +177,7 @@ class ResponseTracker:
     def new_validator(self) -> Validator | None:
         if len(self.calls) != 1 or self._first is None or self._first_meta is None:
             return self._relayed_validator
-        return Validator.of(self._first, self._first_meta)
+        return Validator.of(self._first, self._first_meta) if self.calls[0][1] == 200 else None
 
     def see(self, result: Result[Any]) -> Result[Any]:
         meta, tracker = result.meta, self
@@ -146,7 +185,7 @@ class ResponseTracker:
             self._first_meta = meta
         is_error_page = type(meta) is ErrorPageMeta
         while True:
-            tracker.calls.append((meta["url"], dict.get(meta, "status_code"), meta["attempts"]))
+            tracker.calls.append((meta["url"], status_of(meta), meta["attempts"]))
             if result.error is not None:
                 tracker.filtered |= isinstance(result.error, RequestFilteredError)
                 tracker.unsent |= isinstance(result.error, HostDownError)
@@ -156,7 +195,8 @@ class ResponseTracker:
                 break
             tracker = tracker.outer
         if self._is_conditional and self.validator and self.calls[-1][1] == 304:
-            raise self.validator.confirmed_by(meta)
+            self.not_modified = self.validator.confirmed_by(meta)
+            raise self.not_modified
         if not isinstance(meta, ErrorPageMeta):
             return result
         self._error_pages.append(meta)
@@ -170,13 +210,12 @@ class ResponseTracker:
             pages = [page for page in pages if _was_parsed_blindly(page)]
         if not pages:
             return None
-        status, url = dict.get(pages[-1], "status_code"), pages[-1]["url"]
-        return f"HTTP {status} from {url} is an error page, not data"
+        return f"HTTP {pages[-1].status} from {pages[-1]['url']} is an error page, not data"
 
 
 def _was_parsed_blindly(page: ErrorPageMeta) -> bool:
     """404 and 410 are exempt, because they are a common way for a listing to end."""
-    status = dict.get(page, "status_code", 0)
+    status = page.status
     return (
         page.body_was_read
         and not page.status_was_read

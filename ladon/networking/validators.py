@@ -1,20 +1,24 @@
-"""Conditional requests: how an update learns from a 304 that a leaf is unchanged.
+"""Conditional requests: how an update learns from a 304 that a page is unchanged.
 
-They serve a leaf that made one GET. One that made several cannot know its second URL without
-parsing its first page, so it is consumed again. Requests are known by a hash, so that no secret in
+They serve a stage call that made one GET. One that made several cannot know its second URL without
+parsing its first page, so it is made again. Requests are known by a hash, so that no secret in
 a URL or a header is stored.
 """
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ladon.networking.calls import Call
 
+# Apache adds this to the tag of a page that it compresses, and then does not match that tag.
+_COMPRESSED_TAG = re.compile(r'-(?:gzip|br)(?="$)')
+
 
 class NotModified(BaseException):
-    """Unwinds a sink, past its ``except Exception``, before it parses an empty body."""
+    """Unwinds a stage, past its ``except Exception``, before it parses an empty body."""
 
     def __init__(self, is_same_page: bool) -> None:
         self.is_same_page = is_same_page
@@ -29,17 +33,12 @@ class Validator(NamedTuple):
 
     @classmethod
     def of(cls, call: Call, meta: Mapping[str, Any]) -> "Validator | None":
-        if call.method != "GET" or dict.get(meta, "status_code") != 200:  # type: ignore[call-overload]
+        """Of a call that got a 200."""
+        # A flag means that a browser or a service made the response, of more than that one page.
+        if call.method != "GET" or set(meta.get("flags", ())) - {"cached"}:
             return None
-        headers = meta["headers"]
-        if value := headers.get("ETag"):
-            header = "If-None-Match"
-        # A page that was modified within the second of its response may be so again unnoticed.
-        elif (value := headers.get("Last-Modified")) and value != headers.get("Date"):
-            header = "If-Modified-Since"
-        else:
-            return None
-        return cls(_request_hash(call), _hash(meta["url"]), header, value)
+        condition = _condition(meta["headers"])
+        return condition and cls(_request_hash(call), _hash(meta["url"]), *condition)
 
     def applied_to(self, call: Call) -> Call | None:
         if call.method != "GET" or _request_hash(call) != self.request:
@@ -48,6 +47,20 @@ class Validator(NamedTuple):
 
     def confirmed_by(self, meta: Mapping[str, Any]) -> NotModified:
         return NotModified(_hash(meta["url"]) == self.final_url)
+
+
+def _condition(headers: Mapping[str, str]) -> tuple[str, str] | None:
+    """The header and the value that ask whether a response is still current."""
+    tag, modified = headers.get("ETag"), headers.get("Last-Modified")
+    if modified == headers.get("Date"):  # it may be modified again within that second
+        modified = None
+    if tag and not _COMPRESSED_TAG.search(tag):
+        return "If-None-Match", tag
+    if modified:
+        return "If-Modified-Since", modified
+    if tag:
+        return "If-None-Match", f"{tag}, {_COMPRESSED_TAG.sub('', tag)}"
+    return None
 
 
 def _request_hash(call: Call) -> str:

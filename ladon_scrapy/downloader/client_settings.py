@@ -67,7 +67,13 @@ def spider_policy(settings: BaseSettings) -> Policy:
     policy = Policy(config)
     policy.first_contact = FirstContact()
     policy.obeys_robots_tags = settings.getbool("LADON_OBEY_ROBOTS_TAGS")
+    policy.default_headers = default_headers(settings)
     return policy
+
+
+def default_headers(settings: BaseSettings) -> object:
+    """The headers that Scrapy's settings add to every request."""
+    return sorted(settings.getdict("DEFAULT_REQUEST_HEADERS").items()), settings["USER_AGENT"]
 
 
 def apply_library_config(settings: BaseSettings, config: HttpClientConfig) -> None:

@@ -18,7 +18,7 @@ from ladon_scrapy.compat import internals
 from ladon_scrapy.compat.spider_middlewares import drop_stock_spider_middlewares
 from ladon_scrapy.downloader import defaults
 from ladon_scrapy.downloader.bridge import Bridge, BridgeSpider
-from ladon_scrapy.downloader.client_settings import apply_library_config
+from ladon_scrapy.downloader.client_settings import apply_library_config, default_headers
 from ladon_scrapy.downloader.components import STOCK_FEEDS, EngineAddon, replace_component
 
 _LOOP_END_GRACE = 1.0
@@ -30,6 +30,7 @@ def client_settings(policy: Policy, chosen: Mapping[str, Any] | None) -> Setting
     defaults.apply_defaults(settings, defaults.LIBRARY)
     apply_library_config(settings, policy.config)
     policy.obeys_robots_tags = settings.getbool("LADON_OBEY_ROBOTS_TAGS")
+    policy.default_headers = default_headers(settings)
     return _as_guest(settings)
 
 

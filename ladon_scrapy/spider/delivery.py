@@ -11,6 +11,7 @@ from scrapy.http import Response
 
 from ladon.engine.listener import Undelivered
 from ladon.engine.nodes import Leaf
+from ladon.engine.record_keys import MissingKeyError
 from ladon_scrapy.compat.item_signals import ItemSignals
 from ladon_scrapy.downloader.paced import paced
 from ladon_scrapy.feeds.plain import is_item
@@ -119,6 +120,9 @@ class ItemPath:
             delivery.result = await pipelines(delivery.item)
             if self._downloader.cut_others_short:  # FilesPipeline passes such an item on
                 raise InterruptedError("the stop dropped a pipeline's download")
+        except MissingKeyError as error:
+            delivery.error = error
+            delivery.failed_in = "key"
         except Exception as error:
             delivery.error = error
         except SystemExit as error:  # left to end the loop, it would lose records and exit with 0

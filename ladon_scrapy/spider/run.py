@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Container, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import cast
 
 from scrapy import signals
@@ -22,6 +23,7 @@ from ladon.engine.lifecycle import Outcome, RunLifecycle
 from ladon.engine.listener import error_type, is_expected
 from ladon.engine.loading import construct
 from ladon.engine.nodes import Failure, Leaf, Root
+from ladon.engine.record_keys import RecordKeys
 from ladon.engine.stages import Caller
 from ladon.engine.traversal import Traversal
 from ladon.jobs.database import JobError
@@ -128,10 +130,10 @@ class SpiderRun(RunLifecycle):
             stages = setup.sharded(stages, arguments.shard)
         for text in work.plan.errors if work.plan else ():
             logger.warning("the plan is incomplete: %s", text)
-        self.open(work, stages, Job)
+        work = setup.with_surroundings(work, crawler, arguments, client)
+        self.open(work, stages, partial(Job, keeps_text=self._processor.has_project_pipelines))
         if self.job is not None:
             self.summary.job = str(self.job.folder)
-            self.job.journal.keeps_text = self._processor.has_project_pipelines
         if feeds := None if work.dry else feeds_of(crawler):
             await feeds.prepare(self.job)
         executor = StageExecutor(stages, driver, self._outputs.supervise)
@@ -165,6 +167,8 @@ class SpiderRun(RunLifecycle):
             writer = JobWriter(self.job.journal, has_feeds, processor.has_project_pipelines)
         elif self.feeds is not None:
             writer = FeedWriter(self.feeds, self.stop)
+        if self.record_keys is not None:
+            processor.add_step(partial(_unless_repeated, self.record_keys))
         pipelines = processor.run_pipelines if processor.has_steps else None
         path = ItemPath(crawler, pipelines, writer, self.stop)
         callback = crawler.get_item_pipeline(CallbackPipeline)
@@ -274,3 +278,9 @@ class SpiderRun(RunLifecycle):
         kind = error_type(failure.exception)
         self.summary.add_failure(failure)
         self._crawler.stats.inc_value(f"ladon/failures/{failure.stage}/{kind}")
+
+
+def _unless_repeated(keys: RecordKeys, item: object) -> object:
+    if not keys.claim(item):
+        raise DropItem("an earlier record has its key", log_level="DEBUG")
+    return item

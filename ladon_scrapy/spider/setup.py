@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings
+from scrapy.utils.misc import load_object
 
 from ladon.base.errors import UsageError
 from ladon.base.files import check_writable
 from ladon.engine.config import RunConfig
 from ladon.engine.frontier import Limits
 from ladon.engine.lifecycle import Work
-from ladon.engine.loading import typed_refs
+from ladon.engine.loading import load_module, typed_refs
 from ladon.engine.stages import Stages
+from ladon.networking.policy import request_defaults_of
 from ladon.plan import CrawlPlan
 from ladon.plugins.models import Expansion
 from ladon_scrapy.downloader.client_settings import json_setting
@@ -52,6 +55,21 @@ def work_of(plugin: Any, arguments: Arguments, job_folder: str | None) -> Work:
     dry = arguments.plan_out is not None
     shard_name = str(shard) if shard else None
     return Work(plugin, config, roots, plan, dry, arguments.plugin_args, shard_name)
+
+
+def with_surroundings(work: Work, crawler: Crawler, arguments: Arguments, client: object) -> Work:
+    """With what else shapes the records, so that a job can tell when any of it has changed."""
+    if work.config.job_dir is None:
+        return work
+    components: list[object] = [
+        load_object(component)
+        for setting in ("SPIDER_MIDDLEWARES", "ITEM_PIPELINES")
+        for component, order in crawler.settings.getdict(setting).items()
+        if order is not None
+    ]
+    if isinstance(arguments.plugin, str):  # an instance has its arguments in that module
+        components.append(load_module(arguments.plugin, "plugin"))
+    return replace(work, components=components, request_defaults=request_defaults_of(client))
 
 
 def sharded(stages: Stages, shard: Shard) -> Stages:

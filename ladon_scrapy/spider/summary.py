@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,9 @@ class Summary:
     cut_off: int = 0
     unsaved_records: int = 0
     could_keep_going: bool = False
+    resumed_update: datetime | None = None
+    """When the interrupted update began that this run went on with."""
+    will_resume: bool = True
 
     @property
     def counts(self) -> Counts:
@@ -64,6 +68,10 @@ class Summary:
             run.message,
         )
         self.could_keep_going = run.could_keep_going
+        self.report = run.report
+        if run.job is not None:
+            self.resumed_update = run.job.resumed_update
+            self.will_resume = run.job.will_resume
         if (traversal := run.traversal) is not None:
             frontier = traversal.frontier
             self.postponed, self.unsaved_records = traversal.postponed, traversal.unsaved_records
@@ -80,6 +88,7 @@ class Summary:
             "plugin": self.plugin,
             **self.counts.by_name(),
             "records": self.totals.fields.records,
+            "repeats": self.totals.repeats,
             "cut_off": self.cut_off,
             "roots_left": self.roots_left,
             "new": new,
@@ -123,15 +132,30 @@ class Summary:
             lines.append(
                 f"records on the pages, which a dry pass does not save: {self.unsaved_records}"
             )
-        if update := self.totals.update:
+        return lines + self._about_records() + self._advice()
+
+    def _about_records(self) -> list[str]:
+        totals = self.totals
+        lines = []
+        if totals.repeats:
+            lines.append(f"records left out, since an earlier one had their key: {totals.repeats}")
+        if self.resumed_update is not None:
+            began = self.resumed_update.astimezone()
+            lines.append(f"this run resumed the update that began at {began:%Y-%m-%d %H:%M:%S %z}")
+        if totals.update:
             title = "update, not applied:" if self.outcome is Outcome.CHECK_FAILED else "update:"
-            text = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in update.items())
-            lines.append(f"{title} {text}")
-        elif self.totals.leaves:
-            lines.append("refresh: {} new, {} gone".format(*self.totals.leaves))
-        suspects = list(self.totals.suspects.items())[:20]
-        lines += (f"the field {name[:100]} {how}" for name, how in suspects)
-        return lines + self._advice()
+            parts = (f"{count} {name.replace('_', ' ')}" for name, count in totals.update.items())
+            lines.append(f"{title} {', '.join(parts)}")
+        elif totals.leaves:
+            lines.append("refresh: {} new, {} gone".format(*totals.leaves))
+        if totals.changes is not None and totals.changes.could_use_key:
+            lines.append(
+                "rows without a key are known by their content, so a changed one counts as another "
+                "row. To follow them, add --key FIELD, or record_key on the plugin"
+            )
+        suspects = [pair for pair in totals.suspects.items() if pair[0] not in totals.collapsed]
+        lines += (f"the field {name[:100]} {how}" for name, how in suspects[:20])
+        return lines
 
     def _totals(self) -> list[str]:
         counts, records = self.counts, self.totals.fields.records
@@ -163,13 +187,16 @@ class Summary:
         if self.outcome is Outcome.CHECK_FAILED and self.job:
             return [
                 "no feed was replaced, and no record removed. "
-                "If you change the sink, run it with --update all"
+                f"`ladon changes {self.job} --refused -O FILE` shows what was refused; if that is "
+                "right, run the same command with -a accept=1 (ladon run: --accept)"
             ]
         if self.outcome is Outcome.CHECK_FAILED:
             return [
                 "no feed was replaced: this run's records were discarded. "
                 "To keep them, run with -s JOBDIR=DIR (ladon run: --job DIR)"
             ]
+        if self.outcome is not Outcome.PARTIAL and self.job and not self.will_resume:
+            return [f"the dataset in {self.job} is as it was; the next update starts anew"]
         if self.outcome is not Outcome.PARTIAL and self.job:
             return [f"to resume, run the same command again; the job is in {self.job}"]
         if self.job:

@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import gc
+import json
 import logging
 import threading
 import weakref
@@ -343,7 +344,10 @@ def test_a_failure_does_not_keep_its_page_alive():
         (lambda get: (get("missing").meta["url"], get("broken").ok), False),
         (lambda get: get("missing").meta["status_code"], True),
         (lambda get: get("missing").meta.get("status_code"), True),
-        (lambda get: dict(get("missing").meta)["status_code"], True),
+        (lambda get: dict(get("missing").meta)["status_code"] == 404, True),
+        (lambda get: {**get("missing").meta}["status_code"] in {404, 410}, True),
+        (lambda get: json.dumps(get("missing").meta, default=str), False),
+        (lambda get: f"{dict(get('missing').meta)}", False),
         (lambda get: (get("missing").value, get("fine").value), True),
         (lambda get: (get("fine").value, get("forbidden").value), False),
         (lambda get: (get("fine").value, get("forbidden").ok), True),

@@ -42,7 +42,7 @@ class Shop:
 
     def route(self, call):
         if call.hit.path in self.broken:
-            return reply(status=404)(call)
+            return reply(status=500)(call)
         _, kind, name = call.hit.path.split("/")
         if kind in ("price", "stock"):
             page = (self.prices if kind == "price" else self.stock)[int(name)]

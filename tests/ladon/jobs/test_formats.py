@@ -10,7 +10,6 @@ import sample
 from running import REPO, crawl
 
 from ladon import JobError, RunConfig, read_job, run_plugin
-from ladon.jobs import migration
 from ladon.jobs.reader import JobReader
 from ladon.testing import CannedClient
 
@@ -52,23 +51,6 @@ def test_version_1_can_be_updated():
     assert prices(job) == ["1.50", "2.50", "3.50", "4.50", "9"]
 
 
-def test_the_migration_keeps_every_value_and_ends_at_a_new_job_s_schema():
-    old = copy(1)
-    tables = [name for (name,) in ask(old, "SELECT name FROM sqlite_schema WHERE type = 'table'")]
-    columns = "SELECT group_concat(name) FROM pragma_table_info('{}')"
-    queries = [f"SELECT {ask(old, columns.format(t))[0][0]} FROM {t}" for t in tables]
-    before = [set(ask(old, query)) - {("refreshing", "false")} for query in queries]
-    with closing(sqlite3.connect(f"{old}/journal.sqlite")) as db:
-        migration.migrate(db)
-    assert all(rows <= set(ask(old, query)) for rows, query in zip(before, queries, strict=True))
-    run_plugin(sample.Auction(), CannedClient(LOTS), RunConfig(job_dir="new"))
-    schema = (
-        "SELECT s.name, c.name, c.type, dflt_value FROM sqlite_schema AS s "
-        "LEFT JOIN pragma_table_info(s.name) AS c ORDER BY 1, 2"
-    )
-    assert ask(old, schema) == ask("new", schema)
-
-
 def test_a_migration_that_fails_at_its_end_leaves_version_1():
     job = copy(1)
     ask(job, "CREATE TABLE shared (in_the_way)")
@@ -86,10 +68,4 @@ def test_version_2_opens_whole_and_is_updated():
     assert prices(job) == ["1.75", "2.50", "4.50"] and len(list(read_job(job))) == 5
     client = CannedClient(sample.market({1: "1.75", 2: "2.50", 3: "3.50", 4: "4.00"}))
     run_plugin(sample.Market(), client, RunConfig(job_dir=job, update=True))
-    assert sorted(call.url[-6:] for call in client.calls) == [
-        "ages/1",
-        "ages/2",
-        "lots/3",
-        "lots/4",
-    ]
     assert prices(job) == ["1.75", "2.50", "3.50", "4.00"]

@@ -29,13 +29,16 @@ def replayed(state):
 
 def step_at_the_end(step):
     """In the child, make each write of the job from the end of its crawl on a moment to die at."""
-    finish, note = Job.finish, Job.note
+    publish, note = Job.publish, Job.note_feed
 
-    def finishing(job, judge):
-        Job.note = lambda job, **facts: (step(), note(job, **facts))
-        return finish(job, judge)
+    def publishing(job, *arguments, **options):
+        Job.note_feed = lambda job, name, value: (step(), note(job, name, value))
+        step()
+        totals = publish(job, *arguments, **options)
+        step()
+        return totals
 
-    Job.finish = finishing
+    Job.publish = publishing
     return lambda: None
 
 

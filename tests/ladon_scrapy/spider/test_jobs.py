@@ -323,7 +323,7 @@ def test_another_crawl_is_refused_and_the_job_left_intact(site, change, cause, m
         (lambda data: b"no database" * 99, "damaged"),
         (lambda data: data[: len(data) // 2], "damaged"),
         (lambda data: data[:70_000] + bytes(60_000) + data[130_000:], "damaged"),
-        (lambda data: data[:63] + b"\x03" + data[64:], "newer Ladon"),
+        (lambda data: data[:63] + b"\x7f" + data[64:], "newer Ladon"),
     ],
 )
 def test_a_damaged_or_newer_journal_is_refused_and_left_alone(damage, cause):

@@ -1,0 +1,110 @@
+"""Finds what the draft's earlier runs and the snapshot have for the refs that a run meets."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from ladon.jobs.nodes import Node, NodeTable
+
+
+class Names(Protocol):
+    def ref_hash(self, position: int) -> bytes: ...
+
+    def name(self, position: int) -> bytes: ...
+
+    def is_unique(self, position: int) -> bool: ...
+
+
+class Found(NamedTuple):
+    """By the position of each ref."""
+
+    hashes: dict[int, bytes]
+    earlier: dict[int, Node]
+    old: dict[int, Node]
+    """Only for the refs that have no earlier node."""
+
+
+class Lookup:
+    """Gives each stored node to one ref at most, so that equal refs stay separate nodes."""
+
+    def __init__(
+        self,
+        earlier: NodeTable | None,
+        snapshot: NodeTable | None,
+        last_id: int,
+        *,
+        rereads_changed_refs: bool,
+    ) -> None:
+        self.earlier = earlier
+        """The draft as this run found it."""
+        self.snapshot = snapshot
+        self._taken = bytearray(last_id + 1)
+        self._rereads_changed_refs = rereads_changed_refs
+
+    @property
+    def is_empty(self) -> bool:
+        return self.earlier is None and self.snapshot is None
+
+    def find(self, names: Names, positions: Sequence[int], parent: int) -> Found:
+        hashes = {position: names.ref_hash(position) for position in positions}
+        earlier: dict[int, Node] = {}
+        old: dict[int, Node] = {}
+        if self.earlier is not None:
+            earlier = self._claim(self.earlier, names, hashes, parent)
+        if self.snapshot is not None and len(earlier) < len(hashes):
+            rest = {at: value for at, value in hashes.items() if at not in earlier}
+            old = self._claim(self.snapshot, names, rest, parent)
+        return Found(hashes, earlier, old)
+
+    def _claim(
+        self, table: NodeTable, names: Names, hashes: dict[int, bytes], parent: int
+    ) -> dict[int, Node]:
+        found = self._claim_equal(table, hashes, parent)
+        if len(found) < len(hashes):
+            rest = [position for position in hashes if position not in found]
+            found |= self._claim_named(table, names, rest, parent)
+        return found
+
+    def _claim_equal(
+        self, table: NodeTable, hashes: dict[int, bytes], parent: int
+    ) -> dict[int, Node]:
+        taken = self._taken
+        nodes = table.find("ref_hash", list(set(hashes.values())), self._besides(table))
+        nodes.sort(key=lambda node: (node.parent == parent, -node.id))  # the best one last
+        free: dict[bytes | None, list[Node]] = defaultdict(list)
+        for node in nodes:
+            if not taken[node.id]:
+                free[node.ref_hash].append(node)
+        found = {}
+        for position, ref_hash in hashes.items():
+            candidates = free.get(ref_hash)
+            if candidates:
+                node = found[position] = candidates.pop()
+                taken[node.id] = True
+        return found
+
+    def _claim_named(
+        self, table: NodeTable, names: Names, positions: list[int], parent: int
+    ) -> dict[int, Node]:
+        """A ref whose ``raw`` or version has changed is still the one node with its name.
+
+        On another page of the listing it might be another leaf with the same URL. That does no
+        harm if it is read again in any case.
+        """
+        wanted = {names.name(position): position for position in positions}
+        by_name: dict[bytes | None, list[Node]] = defaultdict(list)
+        for node in table.find("name", list(wanted), self._besides(table)):
+            by_name[node.name].append(node)
+        may_move = self._rereads_changed_refs and table is self.snapshot
+        found = {}
+        for name, position in wanted.items():
+            candidates = by_name[name]
+            if len(candidates) > 1 or not (may_move or names.is_unique(position)):
+                candidates = [node for node in candidates if node.parent == parent]
+            if len(candidates) == 1 and not self._taken[candidates[0].id]:
+                found[position] = candidates[0]
+                self._taken[candidates[0].id] = True
+        return found
+
+    def _besides(self, table: NodeTable) -> NodeTable | None:
+        return self.earlier if table is self.snapshot else None
