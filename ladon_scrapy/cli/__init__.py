@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ladon_scrapy.cli.parser import build_parser
+from ladon_scrapy.spider.process import collect_less_often
 
 INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # the process is ours
+        collect_less_often()
     words: list[str] = []
     for word in sys.argv[1:] if argv is None else argv:
         if word.startswith("-:") and words:  # the feed -:jsonl, which argparse takes for a flag

@@ -6,10 +6,15 @@ import sys
 import threading
 
 
+def collect_less_often() -> None:
+    """For a process that is ours. At its start, the collector would take a tenth of the time."""
+    gc.set_threshold(20_000, 10, 20)
+
+
 def tune_collector() -> None:
     """For a process that is ours: stop walking the imported modules again and again."""
     gc.freeze()
-    gc.set_threshold(20_000, 10, 20)
+    collect_less_often()
 
 
 def stop_listing_async_generators() -> None:
