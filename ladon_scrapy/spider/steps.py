@@ -95,7 +95,7 @@ class Step:
             if same is not None:
                 return self._close(same)
         if latest is None:
-            return Element(value) if self._is_first else None
+            return self._added(value)
         owner = None if is_request else latest.owner
         if owner is not None and self._held.may_hold_items:
             # This may be a copy of an older item, with the leaf's own now held in its place.
@@ -107,7 +107,12 @@ class Step:
         if owner is not None:
             owner.missing += 1
             return Element(value, owner)
-        return Element(value) if self._is_first or not self._has_ended else None
+        return self._added(value) if self._has_ended else Element(value)
+
+    def _added(self, value: object) -> Element | None:
+        """Something that was yielded before or after all of the input."""
+        may_be_held = self._held.may_hold_items and not isinstance(value, Request)
+        return Element(value) if self._is_first or may_be_held else None
 
     def _is_open(self, element: Element) -> bool:
         if element not in self._open:

@@ -8,6 +8,7 @@ import pytest
 import recipes
 from running import crawl, environment, finish, read_feed, start, until
 from scrapy import Request
+from scrapy.exceptions import CloseSpider
 from shuffling import KINDS, Plugin, chain, expected, parts_by_leaf, settings_of
 from sites import reply
 from trees import Listed
@@ -143,6 +144,49 @@ def test_held_items_that_come_out_as_copies_are_saved_once(job, caplog):
     result = crawl(Listed(leaves), settings, on_leaf=lambda record, _: None)
     assert (result.reason, values(result)) == ("finished", leaves)
     assert "the callback was called for neither" in caplog.text
+
+
+def test_copies_that_come_out_before_the_input_is_read_are_saved():
+    class OnePassLate(recipes.Component):
+        async def process_spider_output(self, response, result):
+            while self.kept:
+                yield dict(self.kept.pop())
+            async for item in result:
+                if item["value"] == "last":
+                    yield item
+                else:
+                    self.kept.append(item)
+
+    plugin = Listed(["a", "b", "last"])
+    plugin.concurrent = False
+    assert values(crawl(plugin, {"SPIDER_MIDDLEWARES": {OnePassLate: 1}})) == ["a", "b", "last"]
+
+
+@pytest.mark.parametrize("doubt", ["copies", "too many"])
+def test_a_stopped_job_loses_no_held_record_that_cannot_be_followed(site, doubt, monkeypatch):
+    step = chain(0, ["window"])[0]
+    if doubt == "copies":
+        due = step.due
+        monkeypatch.setattr(step, "due", lambda self: [dict(item) for item in due(self)])
+    else:
+        monkeypatch.setattr(held, "MOST_WAITING", 1)
+    settings = settings_of([step]) | {"JOBDIR": "job"}
+
+    stops = [23]
+
+    class Stops(Plugin):
+        concurrent = False
+
+        def consume(self, ref, client):
+            if ref in stops:
+                raise CloseSpider(f"stopped at {stops.pop()}")
+            return super().consume(ref, client)
+
+    reasons = [crawl(Stops(site.url, 40), settings).stats["finish_reason"] for _ in range(2)]
+
+    assert reasons == ["stopped at 23", "finished"]
+    parts = parts_by_leaf(read_feed("out.jsonl"))
+    assert {leaf: sorted(set(parts[leaf])) for leaf in parts} == wanted_of([step], 40)[0]
 
 
 def test_after_a_stop_a_leaf_with_rows_in_the_feed_is_saved(site):
