@@ -215,7 +215,7 @@ def test_no_call_hangs_whatever_a_middleware_does(site, caplog):
     plant(site, 1, 7)
     result = crawl(Tree(site.url), {"DOWNLOADER_MIDDLEWARES": {Loses: 1}})
     assert (result.counts, result.paths) == ((7, 3, 1, 3, 0), ["/0/1/anew", "/0/moved", "made up"])
-    assert caplog.text.count("lost inside Scrapy") == 1
+    assert caplog.text.count("failed: the request was lost inside Scrapy") == 1
 
 
 def test_calls_under_gather_in_a_constructor_and_from_a_thread(site, caplog):
