@@ -17,8 +17,9 @@ BIN = Path(sys.executable).parent
 PEERS = {
     "scrapy": ["scrapy==2.20.*"],
     "ladon": ["ladon-crawl==0.3.2", "parsel"],
-    "crawlee": ["crawlee[parsel]==1.11.*"],
-    "scrapling": ["scrapling[fetchers]==0.5.*"],
+    "crawlee": ["crawlee[parsel]==1.11.*", "trafilatura"],
+    "scrapling": ["scrapling[fetchers]==0.5.*", "markdownify"],
+    "crawl4ai": ["crawl4ai==0.9.*"],
 }
 _EXTRACTOR = ["frostwork>=0.2.2", "ada-url>=4"]  # manuals.py runs each peer with it too
 _LONGEST_RUN = 900

@@ -9,6 +9,7 @@ import contextlib
 import gzip
 import json
 import os
+import re
 import shutil
 import statistics
 import sys
@@ -94,6 +95,11 @@ CONTENDERS = OURS | OWN_SELECTORS | OUR_EXTRACTOR
 AT_DEFAULTS = {"spider": spider, "ladon crawl": ladon_crawl}
 
 
+def page_name(path):
+    """``ladon crawl`` saves an index file under its folder's URL."""
+    return re.sub(r"(^|/)index\.html$", r"\1", path)
+
+
 def build_site(root, copies):
     """Copy the manuals under one index page, and return the rows that a crawl must give."""
     for name, source in MANUALS.items():
@@ -116,7 +122,7 @@ def build_site(root, copies):
         file = root / (path or "index.html")
         if file.suffix == ".html" and file.exists():
             row, links = with_parsel(url, file.read_bytes(), _SITE)
-            rows[path] = row | {"url": path}
+            rows[page_name(path)] = row | {"url": page_name(path)}
             urls += [link for link in dict.fromkeys(links) if link not in seen]
             seen.update(links)
     return rows
@@ -127,7 +133,7 @@ def check(path, url, expected):
     left = dict(expected)
     with path.open(encoding="utf-8") as file:
         for row in map(json.loads, file):
-            row["url"] = row["url"].removeprefix(url)
+            row["url"] = page_name(row["url"].removeprefix(url))
             if row != (wanted := left.pop(row["url"], "no such row, or only one")):
                 raise RunFailed(f"gave {row}\nexpected {wanted}")
     if left:

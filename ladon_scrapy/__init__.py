@@ -8,17 +8,30 @@ from ladon_scrapy.addon import Addon
 if TYPE_CHECKING:
     from ladon_scrapy.parsing.page import Page
     from ladon_scrapy.sites.plugin import SitePlugin
+    from ladon_scrapy.sites.scope import Scope
     from ladon_scrapy.sites.sitemap import AsyncSitemapSource, SitemapSource
+    from ladon_scrapy.sites.urls import normalize_url
     from ladon_scrapy.spider.spider import LadonSpider
 
-__all__ = ["Addon", "AsyncSitemapSource", "LadonSpider", "Page", "SitePlugin", "SitemapSource"]
+__all__ = [
+    "Addon",
+    "AsyncSitemapSource",
+    "LadonSpider",
+    "Page",
+    "Scope",
+    "SitePlugin",
+    "SitemapSource",
+    "normalize_url",
+]
 
 _HOMES = {
     "AsyncSitemapSource": "sites.sitemap",
     "LadonSpider": "spider.spider",
     "Page": "parsing.page",
+    "Scope": "sites.scope",
     "SitePlugin": "sites.plugin",
     "SitemapSource": "sites.sitemap",
+    "normalize_url": "sites.urls",
 }
 
 

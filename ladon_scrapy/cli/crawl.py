@@ -88,8 +88,16 @@ def _crawl(options: Namespace, settings: Settings) -> Summary:
     return summary
 
 
+def _fork_workers(options: Namespace) -> None:
+    if options.workers is not None:
+        from ladon_scrapy.workers.local import fork_ahead
+
+        fork_ahead(OPTIONS["workers"].parse(options.workers))
+
+
 def run(options: Namespace) -> int:
     settings = command_settings(options)
+    _fork_workers(options)
     feeds = feeds_from_flags(settings, options.output, options.overwrite_output)
     settings.set("FEEDS", feeds, "cmdline")
     summary = _crawl(options, settings)
@@ -104,25 +112,6 @@ def run(options: Namespace) -> int:
         out = sys.stderr if "stdout:" in feeds else sys.stdout
         out.writelines(f"{name:<17} {count}\n" for name, count in lines.items())
     return _EXIT_CODES.get(summary.outcome, 1)
-
-
-def site(options: Namespace) -> int:
-    fields: dict[str, object] = {}
-    for pair in options.field:
-        name, equals, css = (part.strip() for part in pair.partition("="))
-        if not (name and equals and css):
-            raise UsageError(f"--field takes NAME=CSS, such as title=h1::text; got {pair!r}")
-        if (key := name.removesuffix("[]")) in fields:
-            raise UsageError(f"--field names {key} twice")
-        fields[key] = css if key == name else [css]
-    options.plugin = "ladon_scrapy:SitePlugin"
-    options.plugin_args = {
-        "url": options.url,
-        "fields": fields,
-        "allow": options.allow,
-        "deny": options.deny,
-    }
-    return run(options)
 
 
 def plan(options: Namespace) -> int:

@@ -56,7 +56,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("plan", "crawl:plan", text, add_flags=_plan_flags, epilog=_EXIT_CODES)
     command("run", "crawl:run", "run a crawl", add_flags=_run_flags, epilog=_EXIT_CODES)
     text = "crawl a site, with no code"
-    command("crawl", "crawl:site", text, add_flags=_crawl_flags, epilog=_EXIT_CODES)
+    command("crawl", "site:site", text, add_flags=_crawl_flags, epilog=_EXIT_CODES)
 
     for name, text in (("status", "a job's counts"), ("failures", "a job's failures, by cause")):
         sub = command(name, f"inspect:{name}", f"show {text}")
@@ -102,11 +102,20 @@ def _run_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _crawl_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("url", metavar="URL", help="each HTML page on its host and under its path is taken once")
+    text = "a start page; each page on its host and under its path is saved once"
+    parser.add_argument("url", nargs="?", metavar="URL", help=text)
+    add = parser.add_argument_group("what to save; by default, Markdown and metadata").add_argument
     add("--field", action="append", default=[], metavar="NAME=CSS", help="NAME[] for all matches")
-    add("--allow", action="append", default=[], metavar="REGEX", help="follow only such URLs")
-    add("--deny", action="append", default=[], metavar="REGEX", help="follow no such URL")
+    add("--type", action="append", help="each schema.org item of this type, such as Product")
+    text = "Markdown and metadata, beside the fields or items"
+    add("--content", action=argparse.BooleanOptionalAction, help=text)
+    add = parser.add_argument_group("what to follow").add_argument
+    add("--allow", action="append", default=[], metavar="REGEX", help="only such URLs")
+    add("--deny", action="append", default=[], metavar="REGEX", help="no such URL")
+    add("--subdomains", action="store_true", default=None, help="the names below the host too")
+    add(
+        "--sitemap", action=argparse.BooleanOptionalAction, help="the site's sitemap; on by default"
+    )
     _feed_and_job_flags(parser)
     _setting_flags(parser)
     _declared_flags(parser, "crawl")

@@ -1,45 +1,85 @@
-"""A plugin that crawls a site by its links, and makes a record of each HTML page."""
+"""A plugin that crawls sites by their links and sitemaps, and saves each page once."""
 
-import logging
-import re
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+import hashlib
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache, wraps
 from typing import Any
-from urllib.parse import urlsplit
 
-from ladon.networking.errors import HttpClientError, RobotsBlockedError
-from ladon.networking.protocols import SyncHttpClientProtocol
-from ladon.networking.types import Result
+from ladon.base.coroutines import finish_now
+from ladon.base.errors import UsageError
+from ladon.engine.keys import follow_key
+from ladon.engine.stages import is_async
+from ladon.networking.calls import AsyncCalls
 from ladon.plugins.errors import ChildListUnavailableError
 from ladon.plugins.models import Expansion, Ref
-from ladon_scrapy.downloader.pending import LOWER_MAXSIZE
-from ladon_scrapy.parsing.links import web_url
+from ladon.version import __version__
 from ladon_scrapy.parsing.markup import may_be_html
-from ladon_scrapy.parsing.page import Page
-from ladon_scrapy.parsing.schema import FieldSpec, schema_of
+from ladon_scrapy.parsing.schema import FieldSpec
+from ladon_scrapy.sites.fetching import Fetcher
+from ladon_scrapy.sites.navigation import read_navigation
+from ladon_scrapy.sites.records import RecordMaker
+from ladon_scrapy.sites.report import Fate, SiteReport, Visit
+from ladon_scrapy.sites.scope import Patterns, Scope, choose_folder, compile_patterns
+from ladon_scrapy.sites.site import Site, Step
+from ladon_scrapy.sites.urls import folder_of, normalize_url, site_url
 
-logger = logging.getLogger(__name__)
 
-MAX_REDIRECTS = 20
-# A body that is larger than this is fetched only once a HEAD request has shown it to be HTML.
-MAX_UNCHECKED_BYTES = 8 * 1024**2
-_LIMITED = {LOWER_MAXSIZE: MAX_UNCHECKED_BYTES}
-# Links like these get the HEAD request first. A suffix proves nothing: /wiki/File:a.png is a page.
-_LIKELY_FILE = re.compile(
-    r"\.(?:7z|avi|bz2|csv|deb|dmg|docx?|epub|exe|gif|t?gz|iso|jpe?g|mkv|mov|mp[34]|msi|pdf|png"
-    r"|pptx?|rar|rpm|svg|tar|wav|web[mp]|whl|xlsx?|xz|zip)\Z",
-    re.I,
-)
-_FILE_NAME = re.compile(r"[^/]*\.[a-z][a-z0-9]{1,4}\Z", re.I)
-_REDIRECTS = (301, 302, 303, 307, 308)
-_NOTHING: Expansion = Expansion(None, ())
+@dataclass(frozen=True, eq=False)
+class _Rules:
+    """The plugin's arguments, which hold for each of its sites."""
+
+    maker: RecordMaker
+    allow: list[str]
+    deny: list[str]
+    subdomains: bool
+    sitemap: bool
+
+    def scope(self, folder: str, start: str | None) -> Scope:
+        return Scope(
+            folder, subdomains=self.subdomains, allow=self.allow, deny=self.deny, start=start
+        )
+
+    def digest(self, obeys_tags: bool) -> str:
+        """It is part of every ref, so that a job reuses nothing that other rules have made."""
+        maker = self.maker
+        values = maker.fields, maker.content, maker.types, self.allow, self.deny
+        text = repr((values, self.subdomains, self.sitemap, obeys_tags, __version__))
+        return hashlib.blake2b(text.encode(errors="replace"), digest_size=4).hexdigest()
+
+
+@lru_cache(maxsize=1024)
+def _site(rules: _Rules, folder: str, start: str | None, obeys_tags: bool) -> Site:
+    raw = {"under": folder, "rules": rules.digest(obeys_tags)}
+    if start is not None:
+        raw["start"] = start
+    return Site(rules.scope(folder, start), raw, rules.maker, obeys_tags)
+
+
+def _for_either_client(
+    expand: Callable[[Any, Ref, Any], Coroutine[Any, Any, Expansion]],
+) -> Callable[[Any, Ref, Any], Any]:
+    """With an async client the caller gets the coroutine, and with a sync one its result."""
+
+    @wraps(expand)
+    def call(self: Any, ref: Ref, client: Any) -> Any:
+        work = expand(self, ref, client)
+        return work if isinstance(client, AsyncCalls) or is_async(client.get) else finish_now(work)
+
+    return call
 
 
 class SitePlugin:
-    """Each HTML page on the host of ``url`` and under its path, once.
+    """Each HTML page of a site, once. It works with sync and async clients and runners.
 
-    A record has the page's ``url`` and ``fields``, which are those of ``Page.extract``. A link is
-    followed if it matches no regular expression in ``deny``, and one in ``allow`` if that has any.
+    ``url`` is a start page, or several, each of which stands for a site with its own ``Scope``.
+    ``allow``, ``deny`` and ``subdomains`` are that scope's. ``sitemap=False`` follows only links.
+
+    A record has the page's ``url``, and:
+
+    - with ``fields``, those of ``Page.extract``;
+    - with ``type``, the properties of one schema.org item of that type, or of those types;
+    - with ``content``, or with neither of the above, its ``markdown`` and its metadata.
     """
 
     name = "site"
@@ -47,124 +87,117 @@ class SitePlugin:
 
     def __init__(
         self,
-        url: str,
+        url: str | Iterable[str] = (),
         fields: Mapping[str, FieldSpec] | None = None,
-        allow: str | Iterable[str] = (),
-        deny: str | Iterable[str] = (),
+        allow: Patterns = (),
+        deny: Patterns = (),
+        *,
+        content: bool | None = None,
+        type: str | Iterable[str] | None = None,
+        subdomains: bool = False,
+        sitemap: bool = True,
     ) -> None:
         self.source, self.expanders = self, [self]
-        self._url = web_url("", url)
-        if not self._url:
-            raise ValueError(f"url must be like https://example.com/docs/, got {url!r}")
-        if "@" in urlsplit(self._url).netloc:
-            raise ValueError("url must not hold a password; set the client's auth instead")
-        self._fields = dict(fields or {})
-        if "url" in self._fields:
-            raise ValueError("no field may be called 'url', which holds each page's own URL")
-        schema_of(self._fields)  # refuses a bad selector before any request
-        self._allow, self._deny = _patterns("allow", allow), _patterns("deny", deny)
-        self._ref_to = lru_cache(maxsize=16_384)(self._make_ref)
+        try:
+            self._url = site_url(url) if isinstance(url, str) else None
+            self._urls = [] if isinstance(url, str) else list(url)
+            self._rules = _Rules(
+                RecordMaker(fields, content, type),
+                [pattern.pattern for pattern in compile_patterns("allow", allow)],
+                [pattern.pattern for pattern in compile_patterns("deny", deny)],
+                subdomains,
+                sitemap,
+            )
+        except ValueError as error:
+            raise UsageError(str(error)) from None
 
-    def discover(self, client: SyncHttpClientProtocol) -> list[Ref]:
-        """The start page. If it redirects, as to ``www.`` or ``/en/``, the site is where it leads.
+    def start_report(self) -> SiteReport:
+        return SiteReport()
 
-        Every ref carries the site's folder, so a resumed job or a worker keeps to the same one.
-        """
-        result: Result[Any] = client.head(self._url)
-        if not _succeeded(result):  # some servers refuse HEAD
-            result = client.get(self._url)
-        start = web_url("", Page(result, unavailable=ChildListUnavailableError).url)
-        if not may_be_html(content_type := _content_type(result)):
-            raise ChildListUnavailableError(f"{start} is not an HTML page but {content_type}")
-        folder = web_url(start, urlsplit(_folder_of(self._url)).path)
-        return [Ref(start, {"under": folder if start.startswith(folder) else _folder_of(start)})]
+    def discover(self, client: Any) -> list[Ref]:
+        """The start pages. It makes no request."""
+        if self._url is not None:
+            return [self._start(self._url, self._url, _obeys_tags(client))]
+        if not self._urls:
+            raise UsageError("no site is given: SitePlugin needs a url, or the run its refs")
+        return [Ref(url) for url in self._urls]
 
-    def expand(self, ref: Ref, client: SyncHttpClientProtocol) -> Expansion:
-        folder = str(ref.raw.get("under") or _folder_of(self._url))
-        result = _fetch(ref.url, client)
-        if result is not None and _location(result):
-            if (target := self._redirect_target(result, folder, client)) is None:
-                return _NOTHING
-            # The crawl follows each URL once, so a page with two URLs gives one record.
-            if (moved := self._ref_to(folder, target)) is not None and moved.url != ref.url:
-                return Expansion(None, (), follow=[moved])
-            result = client.get(target)  # it led back here, as after setting a cookie
-        if result is None or _is_disallowed(result):
-            return _NOTHING
-        page = Page(result, unavailable=ChildListUnavailableError)
-        if not page.is_html:
-            return _NOTHING
-        values, links = page.extract_with_links("a, area", **self._fields)
-        follow = [found for link in links if (found := self._ref_to(folder, link)) is not None]
-        return Expansion(None, (), follow=follow, records=[{"url": ref.url, **values}])
+    @_for_either_client
+    async def expand(self, ref: Ref, client: Any) -> Expansion:
+        raw: Mapping[str, Any] = getattr(ref, "raw", {})
+        step, fetcher, obeys_tags = raw.get("step"), Fetcher(client), _obeys_tags(client)
+        if step == Step.START:
+            return await self._open_site(ref.url, raw["asked"], fetcher, obeys_tags)
+        if "under" not in raw:
+            return self._begin(str(ref), obeys_tags)
+        site = _site(self._rules, raw["under"], raw.get("start"), obeys_tags)
+        if step == Step.COMPARE:
+            return await site.compare(ref, fetcher)
+        if step == Step.SITEMAPS:
+            return await site.sitemaps(ref, fetcher)
+        if step == Step.ONE_SITEMAP:
+            return await site.one_sitemap(ref.url, fetcher)
+        return await site.visit(ref.url, fetcher)
 
-    def _make_ref(self, folder: str, url: str) -> Ref | None:
-        """None for a URL that is not to be followed."""
-        if folder.startswith("https:") and url.startswith("http:"):
-            url = "https" + url[4:]  # or one old link would start a second crawl of the site
-        is_inside = url.partition(":")[2].startswith(folder.partition(":")[2])
-        is_allowed = not self._allow or any(pattern.search(url) for pattern in self._allow)
-        if is_inside and is_allowed and not any(pattern.search(url) for pattern in self._deny):
-            return Ref(url, {"under": folder})
-        return None
+    def _start(self, url: str, asked: str, obeys_tags: bool) -> Ref:
+        raw = {"step": Step.START.value, "asked": asked, "rules": self._rules.digest(obeys_tags)}
+        return Ref(url, raw, key=url if "#" in url else None)
 
-    def _redirect_target(
-        self, result: Result[Any], folder: str, client: SyncHttpClientProtocol
-    ) -> str | None:
-        """Where a redirect ends, or None if it leads to a URL that is not to be followed."""
-        source = result.meta["url"]
-        for _ in range(MAX_REDIRECTS):
-            target = web_url(result.meta["url"], _location(result))
-            if not target:
-                raise ChildListUnavailableError(f"{source} redirects to no valid http or https URL")
-            if self._ref_to(folder, target) is None:
-                logger.info("Skipped %s, which redirects out of the crawl", source)
-                return None
-            if not _location(result := client.head(target, allow_redirects=False)):
-                return target
-        raise ChildListUnavailableError(f"a redirect loop: over {MAX_REDIRECTS} from {source}")
+    def _begin(self, root: str, obeys_tags: bool) -> Expansion:
+        """A bare root only follows its start page, so one site cannot end or stall the run."""
+        try:
+            url = site_url(root)
+        except ValueError:
+            url = root  # it fails as a start page
+        is_inside = self._url is not None and url.startswith(folder_of(self._url))
+        start = self._start(url, self._url if self._url and is_inside else url, obeys_tags)
+        if follow_key(start) == follow_key(root):  # the root counts as followed already
+            start = replace(start, key=f"start {url}")
+        return Expansion(None, follow=[replace(start, steps=0)])
 
+    async def _open_site(
+        self, url: str, asked: str, fetcher: Fetcher, obeys_tags: bool
+    ) -> Expansion:
+        """Read a start page. If it has moved, as to ``www.`` or ``/en/``, so has the site."""
+        try:
+            site_url(url)
+        except ValueError as error:
+            raise ChildListUnavailableError(str(error)) from None
+        answer = await fetcher.visit(url, _anywhere)
+        answer.check()
+        if not may_be_html(answer.content_type):
+            raise _not_a_page(answer.url, answer.content_type)
+        if answer.url != url:
+            return self._moved(answer.url, asked, obeys_tags)
+        page = answer.page()
+        if page is None:
+            raise _not_a_page(url, answer.content_type)
+        navigation = read_navigation(page, answer.result, obeys_tags)
+        if navigation.moved_to and normalize_url(navigation.moved_to) != url:
+            moved_to = normalize_url(navigation.moved_to)
+            return self._moved(moved_to, asked, obeys_tags)
+        canonical = page.link("canonical")
+        links = [normalize_url(link) for link in navigation.links + navigation.nofollow]
+        folder = choose_folder(asked, url, links, canonical)
+        is_exception = url not in self._rules.scope(folder, None)
+        site = _site(self._rules, folder, url if is_exception else None, obeys_tags)
+        expansion = site.read(answer, page, navigation)
+        visit: Any = expansion.record or {}
+        expansion = replace(expansion, record=visit | Visit(site=folder))
+        return site.after_sitemaps(url, expansion) if self._rules.sitemap else expansion
 
-def _fetch(url: str, client: SyncHttpClientProtocol) -> Result[bytes] | None:
-    """The response, with no redirect followed, or None if its headers say that it is no page."""
-    result = None
-    if not _LIKELY_FILE.search(url[-6:]):
-        result = client.get(url, allow_redirects=False, meta=_LIMITED)
-        if type(result.error) is not HttpClientError:  # the class of a body over its limit
-            return result
-    head = client.head(url, allow_redirects=False)
-    if not _succeeded(head) or _location(head):
-        return result or client.get(url, allow_redirects=False, meta=_LIMITED)
-    return client.get(url, allow_redirects=False) if may_be_html(_content_type(head)) else None
-
-
-def _succeeded(result: Result[Any]) -> bool:
-    return result.ok and result.meta["status_code"] < 400
-
-
-def _content_type(result: Result[Any]) -> str:
-    return str(result.meta["headers"].get("Content-Type", ""))
-
-
-def _location(result: Result[Any]) -> str:
-    """Headers are read as Latin-1, but a browser sends a Location's bytes on as they are."""
-    if not result.ok or result.meta["status_code"] not in _REDIRECTS:
-        return ""
-    location = result.meta["headers"].get("Location", "")
-    return re.sub("[\x80-\xff]", lambda byte: f"%{ord(byte[0]):02X}", location)
+    def _moved(self, url: str, asked: str, obeys_tags: bool) -> Expansion:
+        start = replace(self._start(url, asked, obeys_tags), steps=0)
+        return Expansion(Visit(fate=Fate.REDIRECT.value), follow=[start])
 
 
-def _is_disallowed(result: Result[Any]) -> bool:
-    return isinstance(result.error, RobotsBlockedError) and result.error.is_disallowed
+def _anywhere(url: str) -> tuple[str, None]:
+    return normalize_url(url), None
 
 
-def _folder_of(url: str) -> str:
-    """``/docs/`` for ``/docs/index.html``, and for ``/docs`` too."""
-    return _FILE_NAME.sub("", url.partition("?")[0]).removesuffix("/") + "/"
+def _not_a_page(url: str, content_type: str) -> ChildListUnavailableError:
+    return ChildListUnavailableError(f"{url} is not an HTML page but {content_type or 'a file'}")
 
 
-def _patterns(name: str, given: str | Iterable[str]) -> list[re.Pattern[str]]:
-    try:
-        return [re.compile(text) for text in ([given] if isinstance(given, str) else given or ())]
-    except re.error as error:
-        raise ValueError(f"{name}: {error.pattern!r} is no regular expression: {error}") from None
+def _obeys_tags(client: object) -> bool:
+    return getattr(client, "obeys_robots_tags", False) is True

@@ -48,7 +48,7 @@ class _Sitemaps:
     async def _read(self, get: Callable[[str], Awaitable[Result[bytes]]]) -> list[Ref]:
         todo, seen = deque(self._urls), set()
         pages: dict[str, Ref] = {}
-        failures: dict[str, Exception] = {}
+        failures: dict[str, str] = {}
         read_any = False
         while todo:
             if (url := todo.popleft()) in seen:
@@ -79,7 +79,8 @@ class _Sitemaps:
                     todo.append(entry.url)
                 elif entry.url not in pages:
                     pages[entry.url] = Ref(entry.url, entry.fields, version=entry.version)
-        for url, failure in failures.items():
+        for url, message in failures.items():
+            failure = ChildListUnavailableError(message)
             # Roots that were silently missing would look like a smaller site.
             if not (read_any and report_gap(url, failure)):
                 raise failure
@@ -96,13 +97,13 @@ def sitemap_in(url: str, result: Result[bytes]) -> Sitemap:
     return read_sitemap(_body(result), result.meta.get("url", url))
 
 
-def unreadable(url: str, error: SitemapError) -> ChildListUnavailableError:
-    return ChildListUnavailableError(f"cannot read the sitemap {url}: {error}")
+def unreadable(url: str, error: SitemapError) -> str:
+    return f"cannot read the sitemap {url}: {error}"
 
 
-def partly_unreadable(url: str, sitemap: Sitemap) -> ChildListUnavailableError:
+def partly_unreadable(url: str, sitemap: Sitemap) -> str:
     count, first = len(sitemap.unreadable), sitemap.unreadable[0]
-    return ChildListUnavailableError(f"cannot read {count} of the entries of {url}: {first}")
+    return f"cannot read {count} of the entries of {url}: {first}"
 
 
 def named_in_robots(url: str, result: Result[bytes]) -> list[str]:

@@ -39,6 +39,10 @@ class SitemapError(ValueError):
     """The file is not a sitemap, or not a whole one."""
 
 
+class NotASitemapError(SitemapError):
+    """The file does not even start as one."""
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """A page, or a sitemap of an index."""
@@ -83,18 +87,18 @@ def read_sitemap(body: bytes, url: str) -> Sitemap:
     text = markup.as_utf8(body, markup.encoding_of(body, "", url)).decode("utf-8", "replace")
     text = text.lstrip("\ufeff \t\r\n")
     if not text:
-        raise SitemapError("it is empty")
+        raise NotASitemapError("it is empty")
     if text[:8].lower().startswith(("http://", "https://")):
         lines = filter(None, map(str.strip, re.split("[\r\n]", text)))
         return Sitemap(entries=[Entry(_absolute(url, line), {}) for line in lines])
     tokens = _TOKEN.finditer(text)
     first = next((token for token in tokens if token["tag"]), None)
     if first is None:
-        raise SitemapError("it is not a sitemap")
+        raise NotASitemapError("it is not a sitemap")
     root = _Element(first["tag"], first["attributes"])
     kind = root.tag.rpartition(":")[2]
     if kind not in _ENTRY_TAGS:
-        raise SitemapError(f"it is not a sitemap: it starts with <{root.tag}>")
+        raise NotASitemapError(f"it is not a sitemap: it starts with <{root.tag}>")
     if "<!ENTITY" in text[: first.start()]:
         raise SitemapError("it declares entities, which are not expanded")
     base = _absolute(url, root.get("xml:base", url))

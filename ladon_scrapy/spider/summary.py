@@ -153,8 +153,13 @@ class Summary:
                 "rows without a key are known by their content, so a changed one counts as another "
                 "row. To follow them, add --key FIELD, or record_key on the plugin"
             )
+        alike: dict[str, list[str]] = {}
         suspects = [pair for pair in totals.suspects.items() if pair[0] not in totals.collapsed]
-        lines += (f"the field {name[:100]} {how}" for name, how in suspects[:20])
+        for name, how in suspects[:20]:
+            alike.setdefault(how, []).append(name[:100])
+        for how, names in alike.items():
+            subject = "the field" if len(names) == 1 else "each of the fields"
+            lines.append(f"{subject} {', '.join(names)} {how}")
         return lines
 
     def _totals(self) -> list[str]:
@@ -180,7 +185,7 @@ class Summary:
     def _advice(self) -> list[str]:
         if self.outcome is Outcome.FINISHED or self.plan_out:
             return []
-        if self.could_keep_going:
+        if self.could_keep_going and self.levels[0] > 1:
             return [
                 "to go on past a root that fails, add -a keep_going=1 (ladon run: --keep-going)"
             ]

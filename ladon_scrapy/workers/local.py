@@ -1,12 +1,17 @@
 """Worker processes on this machine. Each has one end of a socket pair, and nothing listens."""
 
 import asyncio
+import gc
 import multiprocessing
 import signal
 import socket
+import sys
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from importlib import import_module
 from multiprocessing.process import BaseProcess
+from typing import Any, Literal
 
 from ladon.base.errors import ClusterError
 from ladon_scrapy.workers.channel import SocketChannel
@@ -14,6 +19,32 @@ from ladon_scrapy.workers.pool import Pool
 
 _MOST_FAILED_STARTS = 3
 _EXIT_SECONDS = 2
+_forked: list[tuple[BaseProcess, socket.socket]] = []
+"""Workers that were started ahead of the run, each with the driver's end of its socket pair."""
+
+
+def fork_ahead(count: int) -> None:
+    """Start the coming run's workers as copies of this process, which spares them their imports.
+
+    It must be called before there is a loop or an open file to copy. Where a fork is not safe it
+    does nothing, and the run starts new interpreters, as it does to replace a worker.
+    """
+    if sys.platform != "linux" or threading.active_count() > 1:
+        return
+    import_module("ladon_scrapy.workers.worker")
+    gc.freeze()  # or each worker's collector would write to every page of the shared memory
+    for _ in range(count):
+        _forked.append(_start_process("fork"))
+
+
+def _start_process(method: Literal["fork", "spawn"]) -> tuple[BaseProcess, socket.socket]:
+    ours, theirs = socket.socketpair()
+    copied = [ours, *(end for _, end in _forked)] if method == "fork" else []
+    with theirs:
+        context: Any = multiprocessing.get_context(method)
+        process = context.Process(target=_main, args=(theirs, copied), daemon=True)
+        process.start()
+    return process, ours
 
 
 @asynccontextmanager
@@ -23,12 +54,8 @@ async def local_workers(pool: Pool, count: int) -> AsyncIterator[int]:
 
     async def start(number: int) -> SocketChannel:
         for _ in range(_MOST_FAILED_STARTS):
-            ours, theirs = socket.socketpair()
-            with theirs:
-                # Not a fork, which would copy the driver's loop, threads and open journal.
-                context = multiprocessing.get_context("spawn")
-                process = context.Process(target=_main, args=(theirs,), daemon=True)
-                process.start()
+            # A fork would now copy the driver's loop, threads and open journal.
+            process, ours = _forked.pop() if _forked else _start_process("spawn")
             processes[number] = process
             channel = await SocketChannel.over(ours)
             if await pool.add(f"process {process.pid}", channel):
@@ -75,7 +102,9 @@ async def _end(process: BaseProcess) -> None:
         process.join()
 
 
-def _main(end: socket.socket) -> None:
+def _main(end: socket.socket, drivers_ends: list[socket.socket]) -> None:
+    for copy in drivers_ends:  # while one is open, its worker cannot tell that the driver has died
+        copy.close()
     # A terminal signals the workers too. Stopping them is the driver's job.
     for name in ("SIGINT", "SIGHUP"):
         if hasattr(signal, name):

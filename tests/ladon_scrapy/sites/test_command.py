@@ -1,191 +1,181 @@
-import contextlib
-import random
-from collections import Counter
+"""``ladon crawl``: its records, its summary and its messages."""
+
+import json
+from pathlib import Path
 
 import pytest
 from running import crawl, read_feed, run
-from sites import in_turn, redirect, reply
+from sites import redirect, reply
+from web import crawled, gets, page, sitemap
 
-from ladon import (
-    ChildListUnavailableError,
-    HttpClient,
-    HttpClientConfig,
-    Ref,
-    RunConfig,
-    run_plugin,
-)
-from ladon.testing import Canned, CannedClient
+from ladon import RunConfig
 from ladon_scrapy import SitePlugin
-from ladon_scrapy.sites.plugin import MAX_UNCHECKED_BYTES
+from ladon_scrapy.cli import main
+
+FAST = ["-s", "AUTOTHROTTLE_ENABLED=0"]
+PAN = {"@context": "https://schema.org", "@type": "Product", "name": "Pan", "url": "/pan"}
 
 
-def page(*links, more=""):
-    body = "<html>" + more + "<h1>t</h1>" + "".join(f'<a href="{link}">x</a>' for link in links)
-    return reply(body, headers={"Content-Type": "text/html"})
+def json_ld(*items):
+    return "".join(f'<script type="application/ld+json">{json.dumps(i)}</script>' for i in items)
 
 
-def crawled(site, start="", **options):
-    """The records' paths, and the errors."""
-    rows = []
-    with HttpClient(HttpClientConfig(respect_robots_txt=True)) as client:
-        plugin = SitePlugin(site / start, **options)
-        result = run_plugin(plugin, client, RunConfig(), lambda row, _: rows.append(row))
-    return sorted("/" + row["url"].split("/", 3)[3] for row in rows), list(result.errors)
-
-
-def gets(site):
-    return Counter(h.target for h in site.hits if h.method == "GET" and h.path != "/robots.txt")
-
-
-def test_the_command_saves_each_page_under_the_path_once(site, other):
-    site.routes |= {
-        "/robots.txt": reply("User-agent: *\nDisallow: /docs/private"),
-        "/docs/index.html": page("a", "a#x", "/docs2/", "../", other / "docs/", "private", "out"),
-        "/docs/a": page("b", "../index.html", more="<base href=sub/><i>1</i><i>2</i>"),
-        "/docs/sub/b": page(more="<map><area href=c></map>"),
-        "/docs/sub/c": page(),
-    }
-    flags = ["--field", "title=h1::text", "--field", "i[]=i::text", "--deny", "out$"]
-    result = run("ladon", "crawl", site / "docs/index.html", *flags, "-O", "out.jsonl")
-    assert result.returncode == 0, result.stderr
-    paths = ["docs/a", "docs/index.html", "docs/sub/b", "docs/sub/c"]
-    assert sorted(read_feed("out.jsonl"), key=lambda row: row["url"]) == [
-        {"url": site / path, "title": "t", "i": ["1", "2"] if path == "docs/a" else []}
-        for path in paths
-    ]
-    assert gets(site) == {f"/{path}": 1 for path in paths} and not other.hits
-
-
-def test_a_broken_link_is_a_failed_branch(site):
-    site.routes |= {"/": page("gone", "gone.pdf", "ok"), "/ok": page()}
-    site.default = reply(status=404)
-    paths, errors = crawled(site)
-    assert paths == ["/", "/ok"]
-    assert [error.rpartition(": ")[2] for error in errors] == [
-        f"HTTP 404 from {site / name}" for name in ("gone", "gone.pdf")
-    ]
-    assert crawl(SitePlugin(site.url)).reason == "partial"
-
-
-def test_redirects(site, other):
-    site.routes |= {
-        "/": page("old", "older", "new", "away", "denied", "ping", "pong", "cookie", "raw"),
-        "/older": redirect("/old", 301),
-        "/old": redirect("/new#part"),
-        "/new": page(),
-        "/away": redirect(other / "x"),
-        "/denied": redirect("/logout"),
-        "/ping": redirect("/pong"),
-        "/pong": redirect("/ping"),
-        "/cookie": in_turn(redirect("/cookie"), page()),
-        "/raw": redirect("/é".encode().decode("latin-1")),
-        "/%C3%A9": page(),
-    }
-    paths, errors = crawled(site, deny="logout")
-    assert paths == ["/", "/%C3%A9", "/cookie", "/new"]
-    assert ["redirect loop" in error for error in errors] == [True, True]
-    assert gets(site)["/new"] == 1 and not other.hits and not site.to("/logout")
-
-
-@pytest.mark.parametrize(
-    ("start", "target", "paths"),
-    [
-        ("docs", "/docs/", ["/docs/", "/docs/a", "/docs/en/"]),
-        ("docs/", "/docs/en/", ["/docs/a", "/docs/en/"]),
-        ("latest/", "/docs/en/", ["/docs/en/"]),
-        ("", "/docs/en/", ["/docs/a", "/docs/en/", "/top"]),
-    ],
-)
-def test_the_site_is_where_the_start_url_leads(site, other, start, target, paths):
-    other.routes[f"/{start}"] = redirect(site.url + target)
-    site.default = page("/docs/a", "/docs/en/", "/top")
-    assert crawled(other, start) == (paths, [])
-
-
-def test_a_server_that_refuses_head(site):
-    pages = {"/docs": page("docs/a", "docs/b.pdf", "docs/c", "z"), "/docs/c": redirect("/docs/d")}
-    site.default = lambda call: (
-        reply(status=405) if call.command == "HEAD" else pages.get(call.path, page())
-    )(call)
-    assert crawled(site, "docs") == (["/docs", "/docs/a", "/docs/b.pdf", "/docs/d"], [])
-
-
-@pytest.mark.parametrize("announced", [True, False])
-def test_large_files_are_not_downloaded_and_large_pages_are(site, announced):
-    sent = []
-
-    def gigabyte(call):
-        length = {"Content-Length": 2**30} if announced else {"Connection": "close"}
-        call.start(200, {"Content-Type": "application/octet-stream", **length})
-        with contextlib.suppress(OSError):
-            for _ in range(1024 if call.command == "GET" else 0):
-                sent.append(call.wfile.write(bytes(2**20)))
-
-    site.routes |= {
-        "/": page("a.iso", "download", "File:a.png", "./File:a.png", "long", "notes", "data"),
-        "/a.iso": gigabyte,
-        "/download": gigabyte,
-        "/File:a.png": page(),
-        "/long": page(more=" " * MAX_UNCHECKED_BYTES),
-        "/notes": reply("<a href=x>", headers={"Content-Type": "text/plain"}),
-        "/data": reply("<data/>", headers={"Content-Type": "text/xml"}),
-    }
-    assert crawled(site) == (["/", "/File:a.png", "/long"], [])
-    assert "/a.iso" not in gets(site) and sum(sent) < 4 * MAX_UNCHECKED_BYTES
-
-
-def test_a_smaller_download_maxsize_holds(site):
-    site.routes |= {"/": page("long"), "/long": page(more=" " * 5000)}
-    result = crawl(SitePlugin(site.url), {"DOWNLOAD_MAXSIZE": 2000})
-    assert (result.reason, [row["url"] for row in result.records]) == ("partial", [site / ""])
-
-
-def test_an_unreadable_robots_txt_is_a_failure_not_an_empty_site(site):
-    site.routes["/robots.txt"] = reply(status=500)
-    client = HttpClient(HttpClientConfig(respect_robots_txt=True))
-    with client, pytest.raises(ChildListUnavailableError, match="robots.txt"):
-        SitePlugin(site.url).expand(Ref(site / "a"), client)
-
-
-def test_an_http_link_on_an_https_site_is_the_same_page():
-    client = CannedClient({"https://a/": "<a href=http://a/b><a href=http://a.b/><a href=//a:1/>"})
-    found = SitePlugin("https://a").expand(Ref("https://a/"), client)
-    assert [ref.url for ref in found.follow] == ["https://a/b"]
-
-
-def test_a_start_url_that_is_no_page_is_fatal():
-    client = CannedClient({"http://a/": Canned(headers={"Content-Type": "application/pdf"})})
-    with pytest.raises(ChildListUnavailableError, match="not an HTML page but application/pdf"):
-        SitePlugin("http://a/").discover(client)
-
-
-def test_every_reachable_page_of_a_random_site_is_saved_once(site):
-    dice = random.Random(4)
-    graph = {n: dice.sample(range(40), 3) for n in range(40)}
-    for n, targets in graph.items():
-        links = [dice.choice(["p{}", "/p{}#x", "./r{}", "x/../p{}"]).format(t) for t in targets]
-        site.routes |= {f"/p{n}": page(*links, "/other"), f"/r{n}": redirect(f"/p{n}")}
-    reached = [0]
-    for n in reached:
-        reached += [target for target in graph[n] if target not in reached]
-    site.routes["/index.html"] = page("p0")
-    result = crawl(SitePlugin(site / "index.html", allow=[r"/[pr]\d"]))
-    assert sorted(row["url"] for row in result.records) == sorted(
-        [site / "index.html", *(site / f"p{n}" for n in reached)]
+def test_with_no_field_it_saves_a_corpus_and_says_what_became_of_every_link(site, other):
+    home = page(
+        *("a", "index.html", "old", "gone", "a.pdf", "skip", "/blog/1", "/blog/2", other / "x"),
+        text="Hello, <b>world</b>.",
+        head="<title>Home</title>",
     )
-    assert result.reason == "finished" and set(gets(site).values()) == {1}
+    site.routes |= {"/docs/": home, "/docs/index.html": home, "/docs/a": page(text="A")}
+    site.routes |= {"/docs/old": redirect("a"), "/docs/a.pdf": reply({"a": "file"})}
+    flags = ["--deny", "skip", "-O", "out.parquet", "-s", "LADON_SUMMARY_FILE=summary.json"]
+    result = run("ladon", "crawl", site / "docs/", *flags, *FAST)
+    assert result.returncode == 0, result.stderr
+    first, second = sorted(read_feed("out.parquet"), key=lambda row: row["url"])
+    assert (first["url"], first["title"]) == (site / "docs/", "Home")
+    assert (first["markdown"].strip(), second["markdown"].strip()) == ("Hello, **world**.", "A")
+    assert list(first)[:4] == ["url", "markdown", "title", "description"]
+    assert [line.strip() for line in result.stderr.split("finished: ")[1].splitlines()][:6] == [
+        "2 records",
+        f"site: {site / 'docs/'}",
+        "pages: 2 saved, 1 repeat, 1 redirect, 1 file, 1 dead link",
+        f"dead link: {site / 'docs/gone'} (on {site / 'docs/'})",
+        f"out of scope: 3 links, most to {site / 'blog/'} (2), {other / ''} (1)",
+        "excluded: 1 link by allow or deny",
+    ]
+    facts = json.loads(Path("summary.json").read_text())["report"]
+    assert facts["dead_links"] == {site / "docs/gone": site / "docs/"}
+
+
+def test_a_url_and_a_file_of_sites_are_all_crawled_whole(site, other, new_site):
+    third = new_site()
+    for each in (site, other, third):
+        each.routes |= {"/": page("a"), "/a": page(text="<i>1</i><i>2</i>")}
+        each.default = reply(status=404)
+    Path("sites.csv").write_text(f"name,url\nB,{other.url}\nC,{third.url}\nD,{third / 'gone/'}\n")
+    flags = ["--refs", "sites.csv", "--field", "i[]=i", "--content", "-O", "out.jsonl"]
+    result = run("ladon", "crawl", site.url, *flags, *FAST)
+    assert result.returncode == 2 and "partial: 6 records, 1 failed" in result.stderr
+    assert f"1 failed, such as: HTTP 404 from {third / 'gone/'}" in result.stderr
+    rows = {row["url"]: (row["i"], "markdown" in row) for row in read_feed("out.jsonl")}
+    assert rows == {
+        each / path: (["1", "2"] if path else [], True)
+        for each in (site, other, third)
+        for path in ("", "a")
+    }
+
+
+def test_a_type_gives_a_record_for_each_item(site):
+    microdata = "<div itemscope itemtype=https://schema.org/Product><b itemprop=name>Pot</b></div>"
+    site.routes |= {
+        "/": page("a", head=json_ld({"@type": "WebSite", "name": "Shop"})),
+        "/a": page(head=json_ld(PAN, PAN), text=microdata),
+    }
+    found = crawled(site.url, type="Product")
+    assert found.rows == [
+        {"url": site / "a", "@type": "Product", "name": "Pan", "item_url": "/pan"},
+        {"url": site / "a", "@type": "Product", "name": "Pot"},
+    ]
+    assert found.report.lines()[1] == "pages: 1 saved, 1 with no item of the type"
+
+
+def test_a_flood_is_named_with_the_deny_that_ends_it(site, caplog):
+    def calendar(call):
+        day = int(call.path.rpartition("/")[2])
+        page(*range(10 * day + 1, 10 * day + 11))(call)
+
+    site.routes["/"] = page("events/0")
+    site.routes |= {f"/events/{n}": calendar for n in range(520)}
+    crawled(site.url, content=False, config=RunConfig(leaf_limit=510))
+    [advice] = [line for line in caplog.messages if "--deny" in line]
+    assert advice.endswith(r"--deny '/events/\d+$'")
+    assert crawled(site.url, deny=r"/events/\d+$").paths == ["/"]
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("words", "message"),
     [
-        ({"url": "example.com"}, "url must be like"),
-        ({"url": "http://me:secret@a/"}, "must not hold a password"),
-        ({"fields": {"url": "a::text"}}, "called 'url'"),
-        ({"fields": {"title": "h1["}}, "title: 'h1.' is not a valid CSS"),
-        ({"deny": ["*.pdf"]}, "deny: '..pdf' is no regular expression"),
+        ([], "give a URL, or a file of them with --refs"),
+        (
+            ["ftp://127.0.0.1/"],
+            "url must be like https://example.com/docs/, got 'ftp://127.0.0.1/'",
+        ),
+        (["./site"], "url must be like"),
+        (["http://me:secret@127.0.0.1/"], "url must not hold a user or password"),
+        (["127.0.0.1", "--field", "url=a"], "no field may be called 'url'"),
+        (["127.0.0.1", "--field", "title=h1["], "title: 'h1[' is not a valid CSS"),
+        (["127.0.0.1", "--deny", "*.pdf"], "deny: '*.pdf' is no regular expression"),
+        (["127.0.0.1", "--type", " "], "type must name a schema.org type"),
+        (["--refs", "none.txt"], "cannot use none.txt"),
     ],
 )
-def test_bad_arguments_are_refused_before_any_request(arguments, message):
-    with pytest.raises(ValueError, match=message):
-        SitePlugin(**{"url": "http://a/", **arguments})
+def test_bad_input_gets_one_line_before_any_request(words, message, capsys):
+
+    assert main(["crawl", *words]) == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line and "secret" not in line
+
+
+def test_a_start_page_that_fails_is_explained_before_the_error_is_named(site):
+    summary = crawl(SitePlugin(site / "none")).summary
+    assert summary.lines()[1].startswith(f"HTTP 404 from {site / 'none'}")
+
+
+def update(site, **options):
+    site.hits.clear()
+    result = crawl(
+        SitePlugin(site.url, {"text": "main"}), {"JOBDIR": "job"}, update=True, **options
+    )
+    return result, {row["url"].removeprefix(site.url): row["text"] for row in result.records}
+
+
+def tagged(text, *links):
+    return page(*links, text=text, headers={"ETag": f'"{text}{len(links)}"'})
+
+
+def test_an_update_of_an_unchanged_site_downloads_no_page_and_has_the_same_summary(site):
+    home = tagged("Home", "a", "index.html", "gone", "http://127.0.0.2:1/")
+    site.routes |= {"/": home, "/index.html": home, "/a": tagged("A", "b"), "/b": tagged("B")}
+    first, rows = update(site)
+    second, same_rows = update(site)
+    assert same_rows == rows == {"/": "Home", "/a": "A", "/b": "B"}
+    pages = [hit for hit in site.hits if hit.path in site.routes]
+    assert pages and all(hit.headers["If-None-Match"] for hit in pages)
+    assert second.summary.facts()["report"] == first.summary.facts()["report"]
+
+
+def test_a_page_with_the_same_lastmod_costs_no_request(site):
+    site.routes |= {"/": tagged("Home", "a", "b"), "/a": tagged("A", "b"), "/b": tagged("B")}
+    site.routes["/sitemap.xml"] = sitemap({site / "a": "2020-01-01", site / "b": "2020-01-01"})
+    update(site)
+    site.routes["/b"] = tagged("New B")
+    site.routes["/sitemap.xml"] = sitemap({site / "a": "2020-01-01", site / "b": "2020-02-02"})
+    assert update(site)[1] == {"/": "Home", "/a": "A", "/b": "New B"}
+    assert gets(site) == {"/": 1, "/b": 1}
+
+
+def test_an_unchanged_page_still_leads_to_what_another_has_stopped_linking(site):
+    site.routes |= {"/": tagged("Home", "a", "b"), "/a": tagged("A", "b"), "/b": tagged("B")}
+    update(site)
+    site.routes["/"] = tagged("Home", "a")
+    assert update(site)[1] == {"/": "Home", "/a": "A", "/b": "B"}
+
+
+def test_an_unchanged_alias_is_saved_once_its_twin_differs(site):
+    site.routes |= {"/": tagged("Home", "a/", "a/index.html")}
+    site.routes |= {"/a/": tagged("A"), "/a/index.html": tagged("A")}
+    update(site)
+    site.routes["/a/"] = tagged("New")
+    assert update(site)[1] == {"/": "Home", "/a/": "New", "/a/index.html": "A"}
+
+
+def test_pages_of_a_sitemap_that_fails_stay_until_it_no_longer_lists_them(site):
+    site.routes |= {"/": tagged("Home", "a"), "/a": tagged("A"), "/alone": tagged("Alone")}
+    site.routes["/sitemap.xml"] = sitemap({site / "alone": None})
+    update(site)
+    site.routes["/sitemap.xml"] = reply("<urlset><url>")
+    result, rows = update(site)
+    assert (result.reason, sorted(rows)) == ("partial", ["/", "/a", "/alone"])
+    site.routes["/sitemap.xml"] = sitemap({})
+    result, rows = update(site)
+    assert (result.reason, sorted(rows)) == ("finished", ["/", "/a"])

@@ -16,6 +16,12 @@ from ladon_scrapy import AsyncSitemapSource, SitemapSource
 SPACE = 'xmlns="http://www.sitemaps.org/schemas/sitemap/0.9"'
 
 
+@pytest.fixture
+def site(new_site):
+    """It answers an unknown path with that path."""
+    return new_site()
+
+
 def sitemap(urls, index=False):
     outer, inner = ("sitemapindex", "sitemap") if index else ("urlset", "url")
     entries = "".join(f"<{inner}><loc>\r\n {escape(url)} </loc></{inner}>" for url in urls)
@@ -294,9 +300,7 @@ class ListedByTheExpander(Listed):
 
 @pytest.mark.parametrize("options", [{}, {"unique": True}])
 @pytest.mark.parametrize("plugin", [Listed, ListedByTheExpander])
-def test_an_update_keeps_what_since_leaves_out_and_removes_what_it_would_have_listed(
-    site, plugin, options
-):
+def test_an_update_removes_unlisted_pages_only_without_since(site, plugin, options):
     def update(since, **pages):
         entries = (
             f"<url><loc>{site / n}</loc><lastmod>{t}</lastmod></url>" for n, t in pages.items()
@@ -308,6 +312,6 @@ def test_an_update_keeps_what_since_leaves_out_and_removes_what_it_would_have_li
         return "".join(run.paths), "".join(sorted(set(site.paths) - {"/s.xml", "/robots.txt"}))
 
     assert update(None, a="2026-01", b="2026-02", c="2026-07", d="") == ("/a/b/c/d", "/a/b/c/d")
-    assert update("2026-06-01", a="2026-01", b="2026-08", e="2026-09") == ("/a/b/d/e", "/b/e")
-    assert update("2026-12-01", a="2026-01", b="2026-08", e="2026-09") == ("/a/b/d/e", "")
-    assert update(None, a="2026-01", b="2026-08") == ("/a/b", "")
+    assert update("2026-06-01", a="2026-01", b="2026-08", e="2026-09") == ("/a/b/c/d/e", "/b/e")
+    assert update("2026-12-01", a="2026-01", b="2026-08", e="2026-09") == ("/a/b/c/d/e", "")
+    assert update(None, a="2026-01", b="2026-08", e="2026-09") == ("/a/b/e", "")
