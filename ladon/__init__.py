@@ -4,6 +4,7 @@ from ladon.async_runner import async_run_crawl, async_run_plugin, execute_plan, 
 from ladon.codec import CodecError
 from ladon.contrib.sqlite_tracker import SqliteDecisionTracker
 from ladon.engine.checks import CheckFailedError
+from ladon.engine.threads import in_thread
 from ladon.jobs.database import JobError
 from ladon.jobs.dataset import read_job
 from ladon.mcp import LadonMCPAdapter
@@ -165,6 +166,7 @@ __all__ = [
     "async_run_plugin",
     "execute_plan",
     "execute_plan_sync",
+    "in_thread",
     "last_update",
     "make_async_http_client",
     "make_http_client",

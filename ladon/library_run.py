@@ -3,7 +3,7 @@
 import logging
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from ladon.engine.nodes import Failure, Leaf, Root
 from ladon.engine.record_keys import MissingKeyError, RecordKeys
 from ladon.engine.stages import Caller, Stages, WrongTypeError, is_async
 from ladon.engine.traversal import Traversal
+from ladon.engine.watchdog import watch_for_blocking
 from ladon.networking.calls import AsyncCalls, SyncCalls
 from ladon.networking.policy import request_defaults_of
 from ladon.results import PluginRunResult, RunResult
@@ -76,7 +77,10 @@ class LibraryRun(RunLifecycle):
         size = {"leaf_count": len(work.plan.leaves)} if work.plan else {}
         self._log("started", ref=redact(str(work.roots[0])) if work.roots else None, **size)
         try:
-            yield (traversal := self.begin(stages, Limits(width), executor, caller.driver))
+            traversal = self.begin(stages, Limits(width), executor, caller.driver)
+            watchdog = watch_for_blocking(lambda: traversal.frontier.running, self._logger.warning)
+            with watchdog if width > 1 else nullcontext():
+                yield traversal
         except BaseException as error:
             self.stop(error)
             raise

@@ -8,6 +8,7 @@ from ladon.base.errors import MissingExtraError
 
 # extra: the module, its package, and what it is for
 EXTRAS = {
+    "browser": ("playwright", "playwright", "rendering"),
     "cffi": ("curl_cffi", "curl-cffi", 'backend="curl-cffi"'),
     "cluster": ("distributed", "distributed", "running on workers"),
     "duckdb": ("duckdb", "duckdb", "a DuckDB feed"),

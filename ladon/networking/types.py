@@ -57,6 +57,14 @@ class ResponseHeaders(Mapping[str, str]):
         lines = (values for key, values in self._raw.items() if key.lower() == wanted)
         return [value.decode("latin-1") for values in lines for value in values]
 
+    def lines(self) -> list[tuple[str, str]]:
+        """The name and value of each line."""
+        return [
+            (key.decode("latin-1"), value.decode("latin-1"))
+            for key, values in self._raw.items()
+            for value in values
+        ]
+
     def __iter__(self) -> Iterator[str]:
         return (key.decode("latin-1") for key in self._raw)
 

@@ -58,7 +58,7 @@ class OfflineCookiesMiddleware(CookiesMiddleware):
         host = urlparse_cached(request).hostname
         for cookie in cookies:
             domain = cookie.domain.lstrip(".")
-            if cookie.domain_specified and not _suffix_list()(domain).domain:
+            if cookie.domain_specified and not suffix_list()(domain).domain:
                 if domain != host:
                     continue
                 cookie.domain = domain
@@ -66,5 +66,5 @@ class OfflineCookiesMiddleware(CookiesMiddleware):
 
 
 @cache
-def _suffix_list() -> TLDExtract:
+def suffix_list() -> TLDExtract:
     return TLDExtract(cache_dir=None, suffix_list_urls=(), include_psl_private_domains=True)

@@ -43,6 +43,7 @@ ENGINE: dict[str, Any] = {
     "LADON_ROBOTS_RETRY_SECONDS": 5.0,
     # Below the 5 s at which common servers close an idle connection, so that we rarely race them.
     "CONNECTION_KEEPALIVE_TIMEOUT": 4.0,
+    "LADON_BROWSER_TABS": 4,
     "STATS_CLASS": "ladon_scrapy.compat.components.Stats",
     "WARN_ON_GENERATOR_RETURN_VALUE": False,
     "LOG_FORMATTER": "ladon_scrapy.compat.logs.QuietFormatter",

@@ -28,11 +28,11 @@ def bind(request: Request, pending: PendingCall) -> None:
 def confine(request: Request, pending: PendingCall) -> None:
     """Take off the request whatever belongs to another origin."""
     url, headers = request.url, request.headers
-    if not _same_origin(pending.url, url):
+    if not same_origin(pending.url, url):
         request.meta[FOREIGN] = True
         request.meta.pop(WIRE_URL, None)
     for owner, bound in pending.bound:
-        if not _same_origin(owner, url):
+        if not same_origin(owner, url):
             for name, values in bound.items():
                 if name.lower() not in _UNBOUND and name in headers:
                     if kept := [value for value in headers.getlist(name) if value not in values]:
@@ -41,7 +41,7 @@ def confine(request: Request, pending: PendingCall) -> None:
                         del headers[name]
 
 
-def _same_origin(source: str, target: str) -> bool:
+def same_origin(source: str, target: str) -> bool:
     """The step from http up to https on the default ports counts as staying."""
     if host_of(source) != host_of(target):
         return False

@@ -9,14 +9,24 @@ from typing import Any
 from scrapy import Request
 from scrapy.settings import BaseSettings
 
+from ladon.base.errors import FatalCallError
 from ladon.networking.calls import Call
 from ladon.networking.config import HttpClientConfig
 from ladon.networking.urls import form_encoded, with_query
+from ladon_scrapy.downloader.defaults import HANDLER
 from ladon_scrapy.downloader.origin import bind
 from ladon_scrapy.downloader.pending import CALL, FIRST_CONTACT, LOWER_MAXSIZE, PendingCall
 from ladon_scrapy.downloader.urls import wire_form
 from ladon_scrapy.http11.exchange import CONNECT_TIMEOUT, READ_TIMEOUT
 from ladon_scrapy.http11.headers import as_bytes, checked_headers
+
+# Keys of a request's meta that only another download handler acts on, and what to do about it.
+_HANDLER_KEYS = {
+    "playwright": "scrapy-playwright's handler. Use render=True in its place",
+    "impersonate": 'scrapy-impersonate\'s handler. Use backend="curl-cffi" in its place',
+    "zyte_api": "scrapy-zyte-api's handler. Enable its add-on",
+    "zyte_api_automap": "scrapy-zyte-api's handler. Enable its add-on",
+}
 
 
 class RequestBuilder:
@@ -28,6 +38,9 @@ class RequestBuilder:
         self._meta = settings.getdict("LADON_REQUEST_META")
         self._maxsize = self._meta.get("download_maxsize", settings.getint("DOWNLOAD_MAXSIZE"))
         self._verbatim = self._meta.get("verbatim_url")
+        self._handlers = settings.getwithbase("DOWNLOAD_HANDLERS")
+        self._asks_for_handler = not self._meta.keys().isdisjoint(_HANDLER_KEYS)
+        self._is_replay = bool(settings["LADON_REPLAY"])
         total = self._meta.get("download_timeout", settings.getfloat("DOWNLOAD_TIMEOUT"))
         self.timeout: Any = total
         connect, read = config.connect_timeout_seconds, config.read_timeout_seconds
@@ -62,6 +75,8 @@ class RequestBuilder:
             meta.update(call.meta)
             if lower := meta.pop(LOWER_MAXSIZE, None):
                 meta["download_maxsize"] = min(lower, self._maxsize or lower)
+        if call.meta or self._asks_for_handler:
+            self._check_handler(url, meta)
         request = Request(
             url,
             self._callback,
@@ -76,6 +91,18 @@ class RequestBuilder:
         if call.headers:
             bind(request, pending)
         return request
+
+    def _check_handler(self, url: str, meta: Mapping[str, Any]) -> None:
+        """Our handler would ignore such a key, and fetch another page than the adapter expects."""
+        scheme = url.partition(":")[0]
+        if self._handlers.get(scheme) != HANDLER or "download_handler" in meta or self._is_replay:
+            return
+        for key, advice in _HANDLER_KEYS.items():
+            if meta.get(key):
+                raise FatalCallError(
+                    f"a request's meta has {key!r}, which needs {advice}, or set that handler "
+                    f"for {scheme} in DOWNLOAD_HANDLERS"
+                )
 
 
 def body_of(call: Call) -> tuple[bytes, bytes | None]:

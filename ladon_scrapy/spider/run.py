@@ -26,6 +26,7 @@ from ladon.engine.nodes import Failure, Leaf, Root
 from ladon.engine.record_keys import RecordKeys
 from ladon.engine.stages import Caller
 from ladon.engine.traversal import Traversal
+from ladon.engine.watchdog import watch_for_blocking
 from ladon.jobs.database import JobError
 from ladon.jobs.job import Job
 from ladon.jobs.reader import JobReader
@@ -36,6 +37,7 @@ from ladon_scrapy.feeds.extension import DurableFeedExporter, feeds_of
 from ladon_scrapy.spider import setup
 from ladon_scrapy.spider.arguments import Arguments
 from ladon_scrapy.spider.delivery import ItemPath
+from ladon_scrapy.spider.interrupts import interrupting_blocked_stages
 from ladon_scrapy.spider.outputs import Outputs
 from ladon_scrapy.spider.pipelines import CallbackPipeline, Processor
 from ladon_scrapy.spider.process import (
@@ -157,7 +159,11 @@ class SpiderRun(RunLifecycle):
             if crawler.settings.getbool("TWISTED_REACTOR_ENABLED"):
                 stop_listing_async_generators()
         self.is_open.set()
-        await driver.run(traversal)
+        with (
+            watch_for_blocking(lambda: traversal.frontier.running, logger.warning),
+            interrupting_blocked_stages(_GRACE_SECONDS, traversal.abandon),
+        ):
+            await driver.run(traversal)
 
     def _record_router(self, traversal: Traversal) -> RecordRouter:
         crawler, processor = self._crawler, self._processor

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import pickle
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
@@ -16,6 +17,7 @@ from ladon.engine.executor import StageExecutor
 from ladon.engine.keys import follow_key
 from ladon.engine.listener import describe
 from ladon.engine.stages import Stage
+from ladon.engine.watchdog import watch_for_blocking
 from ladon.networking.calls import Call
 from ladon.networking.tracker import ResponseTracker
 from ladon.networking.types import Result
@@ -100,6 +102,9 @@ class _Worker:
         self._stages = [self._with_state(stage) for stage in (*stages.expanders, stages.sink)]
         self._executor = StageExecutor(stages, LoopDriver(), self._router.supervise)
         stack.callback(self._abandon)
+        # Not to the log, which reaches the driver through the loop that is blocked.
+        warn = partial(print, "On a worker,", file=sys.stderr, flush=True)
+        stack.enter_context(watch_for_blocking(lambda: len(self._calls), warn))
         if config.owns_process:
             tune_collector()
 

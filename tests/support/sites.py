@@ -101,6 +101,7 @@ class _Call(BaseHTTPRequestHandler):
             site.leave(self)
 
     do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_PROPFIND = do_CONNECT = do_GET
+    do_OPTIONS = do_GET
 
     def log_message(self, *args):
         pass
