@@ -18,6 +18,7 @@ PEERS = {
     "scrapy": ["scrapy==2.20.*"],
     "ladon": ["ladon-crawl==0.3.2", "parsel"],
     "crawlee": ["crawlee[parsel]==1.11.*", "trafilatura"],
+    "crawlee-browser": ["crawlee[playwright]==1.11.*"],
     "scrapling": ["scrapling[fetchers]==0.5.*", "markdownify"],
     "crawl4ai": ["crawl4ai==0.9.*"],
 }
