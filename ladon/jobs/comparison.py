@@ -125,8 +125,11 @@ class Comparison:
         self._pair("head, content", new="node < 0")
 
     def pair_equal_elsewhere(self) -> None:
-        """A record that stays where it is cannot also have moved, unless nothing lists it there."""
+        """A record that stays where it is cannot also have moved."""
         self._pair("content", old="NOT stays")
+
+    def pair_rows_listed_again(self) -> None:
+        """An incremental listing may give a row again, on a page of another address."""
         self._pair("content", old=f"is_replaced OR origin = {Origin.UNLISTED}", new="node < 0")
 
     def _pair(self, columns: str, old: str = "1", new: str = "1") -> None:

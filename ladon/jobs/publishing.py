@@ -119,6 +119,8 @@ def _settle_records(db: sqlite3.Connection, draft: Crawl, snapshot: Crawl | None
         comparison.pair_equal_in_node()
         comparison.pair_equal_in_listing()
         comparison.pair_equal_elsewhere()
+        if draft.keeps_unlisted:
+            comparison.pair_rows_listed_again()
     return comparison.apply()
 
 
