@@ -175,14 +175,14 @@ class NodeTable:
         values: Sequence[bytes],
         unless_in: "NodeTable | None",
     ) -> list[Node]:
-        """The nodes that have one of these distinct values."""
+        """The nodes that have one of these distinct values. A branch's rows are not among them."""
         self._index(column)
         condition = f"AND id NOT IN (SELECT id FROM {unless_in.name})" if unless_in else ""
         found: list[Node] = []
         for start in range(0, len(values), _CHUNK):
             chunk = values[start : start + _CHUNK]
             marks = ",".join("?" * len(chunk))
-            query = f"SELECT * FROM {self.name} WHERE {column} IN ({marks}) {condition}"
+            query = f"SELECT * FROM {self.name} WHERE {column} IN ({marks}) AND +id > 0 {condition}"
             found += map(Node._make, self._db.execute(query, chunk))
         return found
 

@@ -19,13 +19,19 @@ def export(options: Namespace) -> int:
 
 
 def changes(options: Namespace) -> int:
-    return _write(options, JobReader.changes, "changes")
+    return _write(options, JobReader.changes, "changes", refused=options.refused)
 
 
-def _write(options: Namespace, rows: Callable[[JobReader], Iterable[object]], noun: str) -> int:
+def _write(
+    options: Namespace,
+    rows: Callable[[JobReader], Iterable[object]],
+    noun: str,
+    *,
+    refused: bool = False,
+) -> int:
     settings = command_settings(Namespace(set=[]))
     parse_output(options.output, file_exporters(settings))  # a bad name is reported first
-    with JobReader(options.job) as job:
+    with JobReader(options.job, refused=refused) as job:
         count, name = export_rows(rows(job), options.output, job_id=job.id, settings=settings)
     print(f"{count} {noun} in {name}", file=sys.stderr)
     return 0

@@ -71,6 +71,9 @@ def build_parser() -> argparse.ArgumentParser:
         if name == "export:export":
             text = "the records of the Nth expander, or of the sink, with _id and _parent_id"
             sub.add_argument("--level", metavar="N|sink", help=text)
+        if name == "export:changes":
+            text = "what the last run would change, if a check has refused it"
+            sub.add_argument("--refused", action="store_true", help=text)
         sub.add_argument("job", metavar="JOB", help="the job's folder")
         sub.add_argument("-O", dest="output", required=True, metavar="FILE", help="is overwritten")
 

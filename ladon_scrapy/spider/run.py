@@ -23,7 +23,6 @@ from ladon.engine.lifecycle import Outcome, RunLifecycle
 from ladon.engine.listener import error_type, is_expected
 from ladon.engine.loading import construct
 from ladon.engine.nodes import Failure, Leaf, Root
-from ladon.engine.record_keys import RecordKeys
 from ladon.engine.stages import Caller
 from ladon.engine.traversal import Traversal
 from ladon.engine.watchdog import watch_for_blocking
@@ -174,11 +173,17 @@ class SpiderRun(RunLifecycle):
         elif self.feeds is not None:
             writer = FeedWriter(self.feeds, self.stop)
         if self.record_keys is not None:
-            processor.add_step(partial(_unless_repeated, self.record_keys))
+            processor.add_step(self._unless_repeated)
         pipelines = processor.run_pipelines if processor.has_steps else None
         path = ItemPath(crawler, pipelines, writer, self.stop)
         callback = crawler.get_item_pipeline(CallbackPipeline)
         return RecordRouter(path, self._outputs.held, callback, traversal.settle, self.stop)
+
+    def _unless_repeated(self, item: object) -> object:
+        assert self.record_keys is not None
+        if not self.record_keys.claim(item):
+            raise DropItem("an earlier record has its key", log_level="DEBUG")
+        return item
 
     def followed_keys(self, level: int) -> Container[object]:
         assert self.traversal is not None
@@ -284,9 +289,3 @@ class SpiderRun(RunLifecycle):
         kind = error_type(failure.exception)
         self.summary.add_failure(failure)
         self._crawler.stats.inc_value(f"ladon/failures/{failure.stage}/{kind}")
-
-
-def _unless_repeated(keys: RecordKeys, item: object) -> object:
-    if not keys.claim(item):
-        raise DropItem("an earlier record has its key", log_level="DEBUG")
-    return item

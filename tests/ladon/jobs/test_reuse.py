@@ -184,6 +184,7 @@ def test_a_page_stays_while_an_unchanged_page_links_to_it(site):
     pages["/a"]["follow"] = ["/b"]
     update(plugin := Pages(site.url))
     assert (plugin.parsed, names()) == (["/", "/a"], [*"abcx"])
+    assert site.to("/c")[-1].headers["If-None-Match"]
 
 
 def test_a_followed_page_with_the_same_version_costs_no_request(site):
