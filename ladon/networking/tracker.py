@@ -249,3 +249,10 @@ def report_listed_since(since: datetime) -> None:
     """Tell an update that the stage is leaving older refs out, so that it keeps their records."""
     if (tracker := TRACKER.get()) is not None:
         tracker.listed_since = max(since, tracker.listed_since or since)
+
+
+def report_unreachable() -> None:
+    """Have the stage call fail with its next error, and not be left for later as in an outage."""
+    tracker = TRACKER.get()
+    if tracker is not None:
+        tracker.unsent = False

@@ -96,7 +96,10 @@ def _fork_workers(options: Namespace) -> None:
 
 
 def run(options: Namespace) -> int:
-    settings = command_settings(options)
+    return run_with(options, command_settings(options))
+
+
+def run_with(options: Namespace, settings: Settings) -> int:
     _fork_workers(options)
     feeds = feeds_from_flags(settings, options.output, options.overwrite_output)
     settings.set("FEEDS", feeds, "cmdline")

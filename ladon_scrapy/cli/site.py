@@ -1,11 +1,12 @@
 """``ladon crawl``: ``ladon run`` with ``SitePlugin``."""
 
+import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from ladon.base.errors import UsageError
-from ladon_scrapy.cli.crawl import run
+from ladon_scrapy.cli.crawl import command_settings, run_with
 from ladon_scrapy.sites.plugin import SitePlugin
 from ladon_scrapy.spider.refs_file import read_refs
 
@@ -22,7 +23,11 @@ def site(options: Namespace) -> int:
     options.plugin = "ladon_scrapy:SitePlugin"
     options.plugin_args = _plugin_arguments(options)
     SitePlugin(**options.plugin_args)  # refuses a bad argument before anything is started
-    return run(options)
+    settings = command_settings(options)
+    flags = options.output, options.overwrite_output, options.on_leaf, options.plan_out
+    if not any(flags) and not any(settings[name] for name in ("FEEDS", "ITEM_PIPELINES", "JOBDIR")):
+        print("ladon: this run saves nothing; add -O pages.jsonl to keep it", file=sys.stderr)
+    return run_with(options, settings)
 
 
 def _plugin_arguments(options: Namespace) -> dict[str, Any]:

@@ -6,7 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ladon.networking.errors import HttpClientError, RobotsBlockedError
+from ladon.networking.errors import (
+    BlockedError,
+    CircuitOpenError,
+    HostDownError,
+    HttpClientError,
+    RequestTimeoutError,
+    RobotsBlockedError,
+    TransientNetworkError,
+)
 from ladon.networking.types import Result
 from ladon.plugins.errors import ChildListUnavailableError
 from ladon_scrapy.downloader.pending import LOWER_MAXSIZE
@@ -24,6 +32,7 @@ _LIKELY_FILE = re.compile(
     r"|pptx?|rar|rpm|svg|tar|wav|web[mp]|whl|xlsx?|xz|zip)\Z",
     re.I,
 )
+_PASSING_ERRORS = (BlockedError, CircuitOpenError, RequestTimeoutError, TransientNetworkError)
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
@@ -43,6 +52,15 @@ class Answer:
     @property
     def is_disallowed(self) -> bool:
         return is_disallowed(self.result)
+
+    @property
+    def host_is_down(self) -> bool:
+        return type(self.result.error) is HostDownError
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """Whether the request failed for a reason that says nothing about the page."""
+        return isinstance(self.result.error, _PASSING_ERRORS)
 
     @property
     def content_type(self) -> str:

@@ -11,6 +11,7 @@ from ladon.base.errors import UsageError
 from ladon.engine.keys import follow_key
 from ladon.engine.stages import is_async
 from ladon.networking.calls import AsyncCalls
+from ladon.networking.tracker import report_unreachable
 from ladon.plugins.errors import ChildListUnavailableError
 from ladon.plugins.models import Expansion, Ref
 from ladon.version import __version__
@@ -164,6 +165,8 @@ class SitePlugin:
         except ValueError as error:
             raise ChildListUnavailableError(str(error)) from None
         answer = await fetcher.visit(url, _anywhere)
+        if answer.host_is_down:
+            report_unreachable()  # its name may be mistyped, or the site long gone
         answer.check()
         if not may_be_html(answer.content_type):
             raise _not_a_page(answer.url, answer.content_type)

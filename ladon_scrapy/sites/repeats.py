@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ladon.networking.types import Result
+from ladon.networking.urls import host_of
 from ladon.plugins.errors import ChildListUnavailableError
 from ladon_scrapy.parsing.page import Page
 from ladon_scrapy.sites.fetching import Answer, Fetcher
@@ -77,12 +78,17 @@ class Repeats:
         for twin in twins:
             if twin.url in known:
                 return twin, ()
-            try:
-                answer = await self._fetch(twin.url, fetcher, own)
-                page = None if answer is None else answer.page()
-            except ChildListUnavailableError:  # it is no page, so it cannot stand for one
+            answer = await self._fetch(twin.url, fetcher, own)
+            if answer is None:
                 continue
-            if answer is None or page is None:
+            try:
+                page = answer.page()
+            except ChildListUnavailableError:
+                # A guess in an outage would be saved for good. But the other name may be dead.
+                if answer.is_inconclusive and host_of(answer.url) == host_of(own):
+                    raise
+                continue
+            if page is None:
                 continue
             navigation = read_navigation(page, answer.result, self._obeys_tags)
             if navigation.noindex or navigation.moved_to:
@@ -96,12 +102,15 @@ class Repeats:
 
     async def _fetch(self, url: str, fetcher: Fetcher, own: str) -> Answer | None:
         """The page at the end of the URL's redirects, unless they lead back or out of the site."""
-        answer = await fetcher.visit(url, self._scope.check)
-        if answer.url == url:
-            return answer
-        if answer.url == own or answer.url not in self._scope:
+        try:
+            answer = await fetcher.visit(url, self._scope.check)
+            if answer.url == url:
+                return answer
+            if answer.url == own or answer.url not in self._scope:
+                return None
+            moved = await fetcher.visit(answer.url, self._scope.check)
+        except ChildListUnavailableError:  # they lead nowhere
             return None
-        moved = await fetcher.visit(answer.url, self._scope.check)
         return moved if moved.url == answer.url else None
 
     def _fingerprint_at(self, url: str, result: Result[Any]) -> str:

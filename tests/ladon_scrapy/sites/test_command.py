@@ -121,6 +121,16 @@ def test_a_start_page_that_fails_is_explained_before_the_error_is_named(site):
     assert summary.lines()[1].startswith(f"HTTP 404 from {site / 'none'}")
 
 
+@pytest.mark.parametrize("alone", [True, False])
+def test_a_site_whose_host_is_down_has_failed(site, other, alone):
+    site.routes["/"] = page()
+    other.stop()
+    plugin = SitePlugin(other.url if alone else [other.url, site.url])
+    summary = crawl(plugin, {"LADON_OUTAGE_PATIENCE": 0.01, "RETRY_TIMES": 0}).summary
+    assert summary.lines()[0] == ("fatal: 0 records" if alone else "partial: 1 record, 1 failed")
+    assert "connection refused" in "".join(summary.lines())
+
+
 def update(site, **options):
     site.hits.clear()
     result = crawl(

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from sites import redirect, reply
+from sites import redirect, reply, reset
 from web import canonical, crawled, gets, page, serve_names
 
 
@@ -47,6 +47,12 @@ def test_an_index_file_is_kept_if_its_folder_serves_nothing_of_its_own(site, fol
     site.routes["/a/"] = folder
     found = crawled(site.url)
     assert (found.paths, found.errors) == (["/", "/a/b", "/a/index.html"], [])
+
+
+def test_an_index_file_fails_if_its_folder_cannot_be_asked(site):
+    site.routes |= {"/": page("a/index.html"), "/a/index.html": page(), "/a/": reset}
+    found = crawled(site.url)
+    assert (found.paths, len(found.errors)) == (["/"], 1)
 
 
 def test_aliases_give_way_to_their_canonical_url(site):
