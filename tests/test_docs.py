@@ -60,7 +60,7 @@ def values(name, *fields):
 def check_the_recipes():
     prices = sorted((article.name, article.price) for article in articles())
     assert values("api.jsonl", "name", "price") == values("prices.csv", "name", "price") == prices
-    kitchen = sorted((article.name, f"€{article.price}") for article in articles("/kitchen/"))
+    kitchen = sorted((article.name, article.price) for article in articles("/kitchen/"))
     assert values("kitchen.csv", "title", "price") == kitchen
     assert [row for row in values("site.csv", "title", "price") if row[1]] == kitchen
     orders = [(f"Order {n + 1}", articles()[9 * n].price) for n in range(30)]

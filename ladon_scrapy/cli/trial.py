@@ -30,6 +30,7 @@ from ladon_scrapy.cli.crawl import command_settings
 from ladon_scrapy.cli.terminal import show
 from ladon_scrapy.downloader import defaults
 from ladon_scrapy.downloader.embedded import Engine
+from ladon_scrapy.parsing.schema import ON_DROPPED_TEXT
 from ladon_scrapy.spider.standalone import standalone
 
 _SHOWN = 5
@@ -129,7 +130,14 @@ class _Trial:
                     self._say_record(record)
 
     async def _attempt(self, stage: Stage, ref: object) -> Any:
+        cut_short: dict[str, str] = {}
+        ON_DROPPED_TEXT.set(cut_short.setdefault)
         result = await self._executor.run(StageCall(stage, ref))
+        for css, text in cut_short.items():
+            self._say(
+                f"note: {css!r} drops part of the text {text[:100]!r}; "
+                "in extract() or --field, leave out ::text to get all of it"
+            )
         if result.ending is Ending.RETURNED:
             return result.expansion or result.records
         if result.ending is Ending.SKIPPED:

@@ -7,6 +7,7 @@ storage are the engine's work.
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from typing import Any
 
 from ladon import Expansion, Ref, SyncHttpClientProtocol
 from ladon_scrapy import Page
@@ -48,7 +49,7 @@ class Shelves:
 
     def expand(self, ref: Ref, client: SyncHttpClientProtocol) -> Expansion[str, str]:
         page = Page(client.get(ref.url))
-        name = required(page, page.extract(name="h1::text"), "name")
+        name = required(page, page.extract(name="h1"), "name")
         return Expansion(name, [Ref(url, raw=name) for url in page.links("ul.shelves a")])
 
 
@@ -57,7 +58,7 @@ class Products:
 
     def expand(self, ref: Ref[str], client: SyncHttpClientProtocol) -> Expansion[Shelf, Shelf]:
         page = Page(client.get(ref.url))
-        shelf = Shelf(ref.raw, required(page, page.extract(name="h1::text"), "name"))
+        shelf = Shelf(ref.raw, required(page, page.extract(name="h1"), "name"))
         return Expansion(
             shelf,
             # What the sink needs travels in the ref, so a plan or a job has it too.
@@ -70,19 +71,19 @@ class ProductSink:
     def consume(self, ref: Ref[Shelf], client: SyncHttpClientProtocol) -> Product:
         page = Page(client.get(ref.url))
         found = page.extract(
-            name="h1::text",
-            price=".price::text",
-            available=".stock.available::text",
+            name="h1",
+            price=".price::number",
+            available=".stock.available",
             added="time::attr(datetime)",
             rating=".rating::attr(data-stars)",  # new products have none
-            tags=[".tags li::text"],
+            tags=[".tags li"],
         )
         return Product(
             url=ref.url,
             name=required(page, found, "name"),
             department=ref.raw.department,
             shelf=ref.raw.name,
-            price=Decimal(required(page, found, "price").removeprefix("€")),
+            price=required(page, found, "price"),
             in_stock=found["available"] is not None,
             added=date.fromisoformat(required(page, found, "added")),
             rating=float(found["rating"]) if found["rating"] else None,
@@ -90,11 +91,11 @@ class ProductSink:
         )
 
 
-def required(page: Page, found: dict[str, str | None], field: str) -> str:
+def required(page: Page, found: dict[str, Any], field: str) -> Any:
     """A field that must be there. A changed layout should fail, not give blanks."""
-    if (value := found[field]) is None:
+    if found[field] is None:
         raise ValueError(f"{page.url} has no {field}")
-    return value.strip()
+    return found[field]
 
 
 class ShopPlugin:

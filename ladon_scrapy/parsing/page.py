@@ -19,8 +19,14 @@ from ladon_scrapy.parsing.links import (
     web_links_with_routes,
     web_url,
 )
-from ladon_scrapy.parsing.schema import FieldReader, FieldSpec, schema_of
-from ladon_scrapy.parsing.selectors import links_query
+from ladon_scrapy.parsing.schema import (
+    ON_DROPPED_TEXT,
+    FieldReader,
+    FieldSpec,
+    report_dropped_text,
+    schema_of,
+)
+from ladon_scrapy.parsing.selectors import links_query, query_of
 from ladon_scrapy.parsing.source import Source
 
 if TYPE_CHECKING:
@@ -94,7 +100,10 @@ class Page:
 
     def css(self, query: str) -> SelectorList[Selector]:
         """The matches of a CSS selector, as in Scrapy."""
-        return self.selector.css(query)
+        matches = self.selector.css(query)
+        if ON_DROPPED_TEXT.get() is not None:
+            report_dropped_text(query_of(query), self.selector.root)
+        return matches
 
     def xpath(self, query: str, **variables: Any) -> SelectorList[Selector]:
         """The matches of an XPath expression, as in Scrapy."""

@@ -19,13 +19,14 @@ from ladon_scrapy.parsing.tree import copy_of
 FieldSpec: TypeAlias = "str | Sequence[str | Mapping[str, FieldSpec]]"
 """``"css"`` for the first match, ``["css"]`` for all, ``["css", {fields}]`` for repeated blocks."""
 
-ON_DROPPED_TEXT: ContextVar[Callable[[str, str, str], None] | None] = ContextVar(
+ON_DROPPED_TEXT: ContextVar[Callable[[str, str], object] | None] = ContextVar(
     "ON_DROPPED_TEXT", default=None
 )
-"""Called with a field's name, its selector and the whole text, if ``::text`` gave only a part."""
+"""Called with a selector and an element's whole text, if ``::text`` gave only a part."""
 
 # What a value costs in memory, however short it is.
 _OVERHEAD = 16
+_MOST_CHECKED = 100
 
 Kind: TypeAlias = Literal["first", "all", "blocks"]
 
@@ -105,7 +106,7 @@ class FieldReader:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._allowance = Allowance(source.size, "matches inside other matches")
-        self._on_dropped_text = ON_DROPPED_TEXT.get()
+        self._is_watched = ON_DROPPED_TEXT.get() is not None
 
     def read(self, fields: tuple[Field, ...]) -> dict[str, Any]:
         values = {}
@@ -116,8 +117,8 @@ class FieldReader:
 
     def _value(self, field: Field, node: Any) -> Any:
         matches = field.query.find(node)
-        if self._on_dropped_text is not None:
-            _report_dropped_text(field, node, matches, self._on_dropped_text)
+        if self._is_watched:
+            report_dropped_text(field.query, node, first_only=field.kind == "first")
         self._allowance.spend(_OVERHEAD * len(matches))
         if field.kind == "first":
             return self._converted(matches[0], field.ending) if matches else None
@@ -167,18 +168,18 @@ def _as_xml(element: Any) -> str:
     return str(etree.tostring(element, encoding="unicode", with_tail=False))
 
 
-def _report_dropped_text(
-    field: Field, node: Any, matches: list[Any], report: Callable[[str, str, str], None]
-) -> None:
-    if any(part.ending != "text" for part in field.query.parts):
+def report_dropped_text(query: Query, node: Any, *, first_only: bool = False) -> None:
+    """Tell whoever listens if a ``::text`` selector gives less than its elements' whole text."""
+    report = ON_DROPPED_TEXT.get()
+    if report is None or any(part.ending != "text" for part in query.parts):
         return
-    parts = [part.without_ending() for part in field.query.parts]
-    elements = Query(field.query.css, parts).find(node)
-    if field.kind == "first":
-        elements, matches = elements[:1], matches[:1]
-    got = "".join("".join(matches).split())
-    for element in elements[:100]:
-        text = whole_text(element if type(element) is Element else copy_of(element))
-        if text.replace(" ", "") not in got:
-            report(field.name, field.query.css, text)
+    elements = Query(query.css, [part.without_ending() for part in query.parts]).find(node)
+    texts = query.find(node)
+    if first_only:
+        elements, texts = elements[:1], texts[:1]
+    given = "".join("".join(texts).split())
+    for element in elements[:_MOST_CHECKED]:
+        text = whole_text(element if isinstance(element, Element) else copy_of(element))
+        if text.replace(" ", "") not in given:
+            report(query.css, text)
             return

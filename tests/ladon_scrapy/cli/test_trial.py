@@ -93,3 +93,14 @@ def test_it_names_the_add_ons_that_it_runs_without(site, trial):
     site.routes["/0"] = page(["/leaf"])
     result = trial("-s", 'ADDONS={"mine.Addon": 0}')
     assert result.returncode == 0 and "without add-ons: mine.Addon" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("markup", "notes"), [("<p>a <b>bold</b> one</p><p><i>b</i></p>", 1), ("<p>a<br>b</p>", 0)]
+)
+def test_it_says_when_text_drops_part_of_an_elements_text(site, trial, markup, notes):
+    site.routes["/leaf"] = page(text=markup)
+    result = trial("--stage", "sink", "--ref", site / "leaf")
+    assert result.returncode == 0
+    assert result.stdout.count("note: 'p::text' drops part of the text 'a bold one'") == notes
+    assert result.stdout.count("note:") == notes
