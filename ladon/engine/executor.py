@@ -72,7 +72,7 @@ class StageExecutor:
 
     async def _attempt(self, call: StageCall) -> CallResult:
         stage = call.stage
-        log = ResponseTracker(stage.role, call.validator, stage.read_ahead, call.last_update)
+        log = ResponseTracker(stage.role, call.validator, call.last_update)
         TRACKER.set(log)
         try:
             value = await stage.run(call.ref)
@@ -97,7 +97,6 @@ class StageExecutor:
                 raise
         finally:
             TRACKER.set(None)
-            log.read_already = None
         if self.is_abandoned:  # the stage has swallowed its cancellation
             raise CancelledError
         if log.not_modified is None:

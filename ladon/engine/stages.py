@@ -11,7 +11,6 @@ from ladon.base.errors import ExplainedError
 from ladon.engine.config import RunConfig
 from ladon.engine.drivers import Driver
 from ladon.engine.greenlets import GreenletPool
-from ladon.networking.tracker import ReadAhead
 from ladon.plugins.models import Expansion
 
 AsyncCall = Callable[..., Awaitable[Any]]
@@ -114,7 +113,6 @@ class Stage:
     concurrent: bool = False
     """Whether its calls may overlap with each other."""
     is_async: bool = False
-    read_ahead: ReadAhead | None = None
 
 
 def constant_stage(role: str, expansion: Expansion) -> Stage:
@@ -165,7 +163,7 @@ class Stages:
             if (concurrent := declared(owner, plugin)) is None:
                 overlaps = role == "consume" and (awaits or config.sync_concurrency > 1)
                 concurrent = config.concurrent or overlaps
-            return Stage(role, run, concurrent, awaits, ReadAhead() if concurrent else None)
+            return Stage(role, run, concurrent, awaits)
 
         sink = getattr(plugin, "sink", None)
         return cls(

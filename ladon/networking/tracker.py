@@ -4,11 +4,9 @@ Runners hand adapters their client untouched, so a client finds the current stag
 context variable. Tasks that a stage starts inherit it.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from typing import Any, Self
 
 from ladon.networking.calls import Call
@@ -87,17 +85,6 @@ def result_meta(facts: dict[str, Any]) -> dict[str, Any]:
     return ErrorPageMeta(facts) if facts["status_code"] >= 400 else facts
 
 
-@dataclass(slots=True)
-class ReadAhead:
-    """Work that a stage's last call did on its response, and that its next is likely to repeat.
-
-    It is done on another core while that call still waits in the client, so it lets other calls
-    run at no new point.
-    """
-
-    work: Callable[["ResponseTracker", Result[Any]], Awaitable[None]] | None = None
-
-
 class ResponseTracker:
     """The log of the responses that one attempt of a stage call got. Clients write it.
 
@@ -115,8 +102,6 @@ class ResponseTracker:
     is_provisional = False
     """Whether a spider middleware may still hold one of the call's records. If the run does not
     come to its end, the call must be made again."""
-    read_already: Any = None
-    """What ``read_ahead`` made of the call's first response."""
     not_modified: NotModified | None = None
     """Set by a 304. It decides the call's ending, whatever the stage then returns or raises."""
     _first: Call | None = None
@@ -128,15 +113,12 @@ class ResponseTracker:
         self,
         role: str = "consume",
         validator: Validator | None = None,
-        read_ahead: ReadAhead | None = None,
         last_update: datetime | None = None,
         outer: "ResponseTracker | None" = None,
     ) -> None:
         self.role = role
         self.validator = validator
         """What an earlier run stored for the call's one request."""
-        self.read_ahead = read_ahead
-        """Its stage's, if that stage's calls overlap."""
         self.last_update: datetime | None = last_update if outer is None else outer.last_update
         self.outer = outer
         self.calls: list[tuple[str, int | None, int]] = []
@@ -170,8 +152,6 @@ class ResponseTracker:
         self._first = call
         if self.validator is not None and (conditional := self.validator.applied_to(call)):
             self._is_conditional, call = True, conditional
-        if self.read_ahead is not None and self.read_ahead.work is not None:
-            call.read_ahead = partial(self.read_ahead.work, self)
         return call
 
     def new_validator(self) -> Validator | None:
