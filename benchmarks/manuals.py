@@ -1,4 +1,4 @@
-"""The Python and PostgreSQL manuals behind nginx, crawled by their links, with four selectors.
+"""The Python and PostgreSQL manuals behind nginx, crawled by their links, with five selectors.
 
 It needs Debian's nginx-light, python3.11-doc and postgresql-doc-15.
 """
@@ -21,7 +21,7 @@ from pathlib import Path
 from harness import BIN, HERE, flags, measure, peer, unthrottled
 
 sys.path += [str(HERE / "contenders"), str(HERE.parent / "tests/support")]
-from manual_work import FIELDS, with_parsel
+from manual_work import BARE_FIELDS, FIELDS, with_parsel
 from nginx import Nginx, with_round_trip
 
 MANUALS = {
@@ -31,6 +31,7 @@ MANUALS = {
 WIDTH = 32
 LATENCY = 0.05
 OUT = "out.jsonl"
+WHOLE_TEXT = "spider, whole text"
 _SITE = "http://127.0.0.1/"
 
 
@@ -38,10 +39,10 @@ class RunFailed(Exception):
     """A contender crashed or gave wrong rows, so it gets no time."""
 
 
-def spider(url, *more):
+def spider(url, *more, adapter="Sync"):
     arguments = [
         "-a",
-        "plugin=manual_adapter:Sync",
+        f"plugin=manual_adapter:{adapter}",
         "-a",
         f"plugin_args={json.dumps({'url': url})}",
     ]
@@ -77,6 +78,7 @@ def script(home, name, parser, url):
 
 OURS = {
     "spider": lambda url: spider(url, *unthrottled(WIDTH)),
+    WHOLE_TEXT: lambda url: spider(url, *unthrottled(WIDTH), adapter="Bare"),
     "ladon crawl": lambda url: ladon_crawl(url, *unthrottled(WIDTH)),
     "spider, job": lambda url: spider(url, *unthrottled(WIDTH), *flags(JOBDIR="job")),
     "async runner": async_runner,
@@ -90,8 +92,8 @@ _PEERS = {
     "Ladon 0.3.2": partial(script, "ladon", "manual_original.py"),
 }
 OWN_SELECTORS = {name: partial(command, "own") for name, command in _PEERS.items()}
-OUR_EXTRACTOR = {f"{name}, frostwork": partial(c, "frostwork") for name, c in _PEERS.items()}
-CONTENDERS = OURS | OWN_SELECTORS | OUR_EXTRACTOR
+ONE_PASS = {f"{name}, frostwork": partial(c, "frostwork") for name, c in _PEERS.items()}
+CONTENDERS = OURS | OWN_SELECTORS | ONE_PASS
 AT_DEFAULTS = {"spider": spider, "ladon crawl": ladon_crawl}
 
 
@@ -101,7 +103,13 @@ def page_name(path):
 
 
 def build_site(root, copies):
-    """Copy the manuals under one index page, and return the rows that a crawl must give."""
+    """Copy the manuals under one index page, and return the rows that a crawl must give.
+
+    Those are parsel's, and then the rows of whole text, which only ``Page`` has.
+    """
+    from ladon import Ok
+    from ladon_scrapy import Page
+
     for name, source in MANUALS.items():
         home = shutil.copytree(source, root / f"{name}-0", ignore_dangling_symlinks=True)
         for packed in home.rglob("*.html.gz"):  # Debian packs the changelog
@@ -116,16 +124,18 @@ def build_site(root, copies):
     (root / "index.html").write_text(f"<html><title>Manuals</title>{''.join(homes)}</html>")
     for name in ("license", "bugs"):  # the Python manual links to these at the site's root
         (root / f"{name}.html").write_text(f"<html><title>{name}</title></html>")
-    rows, urls, seen = {}, [_SITE], {_SITE}
+    rows, whole_rows, urls, seen = {}, {}, [_SITE], {_SITE}
     for url in urls:
         path = url.removeprefix(_SITE)
         file = root / (path or "index.html")
         if file.suffix == ".html" and file.exists():
             row, links = with_parsel(url, file.read_bytes(), _SITE)
             rows[page_name(path)] = row | {"url": page_name(path)}
+            whole = Page(Ok(file.read_bytes())).extract(**BARE_FIELDS)
+            whole_rows[page_name(path)] = {"url": page_name(path), **whole}
             urls += [link for link in dict.fromkeys(links) if link not in seen]
             seen.update(links)
-    return rows
+    return rows, whole_rows
 
 
 def check(path, url, expected):
@@ -163,7 +173,7 @@ def report(results, count, at_defaults):
     bases = {}
     if at_defaults:
         bases[f"share of the {polite_rate():.0f}/s allowed"] = count / polite_rate()
-    for label, group in (("x fastest peer", OWN_SELECTORS), ("x with frostwork", OUR_EXTRACTOR)):
+    for label, group in (("x fastest peer", OWN_SELECTORS), ("x with frostwork", ONE_PASS)):
         if times := [medians[name] for name in group if name in medians]:
             bases[label] = min(times)
     print(f"  {'':<24}{'seconds':>8}{'(min-max)':>16}{'pages/s':>9}{'MB':>6}", *bases, sep="  ")
@@ -193,15 +203,16 @@ def main():
     with contextlib.ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at this process's
-            expected = pool.submit(build_site, root, options.copies).result()
+            expected, whole_rows = pool.submit(build_site, root, options.copies).result()
         nginx = stack.enter_context(Nginx(root, server="gzip_static on; tcp_nodelay on;"))
         url = (
             stack.enter_context(with_round_trip(nginx, LATENCY)) if options.defaults else nginx.url
         )
         for _ in range(options.rounds):  # interleaved, so that a slow spell hits all alike
             for name in list(results):
+                rows = whole_rows if name == WHOLE_TEXT else expected
                 try:
-                    results[name].append(run_once(name, commands[name], f"{url}/", expected))
+                    results[name].append(run_once(name, commands[name], f"{url}/", rows))
                 except RunFailed as error:
                     failures.append(f"{name} {error}")
                     del results[name]

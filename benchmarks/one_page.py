@@ -1,4 +1,4 @@
-"""Processor time for one page of the manuals: Page's two ways to read it, and bare parsel."""
+"""Processor time for one page of the manuals: Page's ways to read it, and bare parsel."""
 
 import random
 import sys
@@ -10,7 +10,7 @@ from manuals import MANUALS
 from parsel import Selector
 
 sys.path.append(str(HERE / "contenders"))
-from manual_work import FIELDS, row_of
+from manual_work import BARE_FIELDS, FIELDS, row_of
 
 from ladon import Ok
 from ladon_scrapy import Page
@@ -21,6 +21,7 @@ WAYS = {
     "parsel": lambda body: row_of(URL, Selector(body=body, type="html")),
     "Page.css": lambda body: row_of(URL, Page(Ok(body, META))),
     "Page.extract": lambda body: {"url": URL, **Page(Ok(body, META)).extract(**FIELDS)},
+    "whole text": lambda body: Page(Ok(body, META)).extract(**BARE_FIELDS),
 }
 
 
@@ -29,12 +30,12 @@ def main(rounds=3):
     seconds = dict.fromkeys(WAYS, 0.0)
     dice = random.Random(0)
     for body in bodies * rounds:  # page by page, so that a slow spell hits all alike
-        rows = []
+        rows = {}
         for name, way in dice.sample([*WAYS.items()], len(WAYS)):
             started = time.process_time()
-            rows.append(way(body))
+            rows[name] = way(body)
             seconds[name] += time.process_time() - started
-        assert rows[0] == rows[1] == rows[2]
+        assert rows["parsel"] == rows["Page.css"] == rows["Page.extract"]
     print(f"{len(bodies):,} pages of {sum(map(len, bodies)) // len(bodies) // 1000} KB on average")
     for name, total in seconds.items():
         print(f"  {name:<14}{1000 * total / rounds / len(bodies):.2f} ms")

@@ -1,12 +1,14 @@
 """The manuals' crawl as adapters. As a script, the async runner: URL CONCURRENCY OUT."""
 
-from manual_work import FIELDS, row_of
+from manual_work import BARE_FIELDS, FIELDS, row_of
 
-from ladon import Expansion
+from ladon import Expansion, Ref
 from ladon_scrapy import Page
 
 
 class Sync:
+    """In the template's style: ``extract``, then ``links``, and a ``Ref`` for each link."""
+
     name = "manuals"
     concurrent = True
 
@@ -14,34 +16,40 @@ class Sync:
         self.url, self.source, self.expanders = url, self, [self]
 
     def discover(self, client):
-        return [self.url]
+        return [Ref(self.url)]
 
     def expand(self, ref, client):
-        return self.expansion(Page(client.get(ref)))
+        return self.expansion(Page(client.get(ref.url)))
 
     def expansion(self, page):
         if not page.is_html:
             return Expansion(None)
-        row, links = self.read(page)
-        follow = [link for link in links if link.startswith(self.url)]
-        return Expansion(None, follow=follow, records=[row])
+        return Expansion(
+            None,
+            records=[self.row(page)],
+            follow=[Ref(url) for url in page.links() if url.startswith(self.url)],
+        )
 
-    def read(self, page):
-        values, links = page.extract_with_links(**FIELDS)
-        return {"url": page.url, **values}, links
+    def row(self, page):
+        return {"url": page.url, **page.extract(**FIELDS)}
+
+
+class Bare(Sync):
+    def row(self, page):
+        return {"url": page.url, **page.extract(**BARE_FIELDS)}
 
 
 class Css(Sync):
-    def read(self, page):
-        return row_of(page.url, page), page.links()
+    def row(self, page):
+        return row_of(page.url, page)
 
 
 class Async(Sync):
     async def discover(self, client):
-        return [self.url]
+        return [Ref(self.url)]
 
     async def expand(self, ref, client):
-        return self.expansion(Page(await client.get(ref)))
+        return self.expansion(Page(await client.get(ref.url)))
 
 
 if __name__ == "__main__":

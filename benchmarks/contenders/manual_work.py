@@ -9,6 +9,15 @@ FIELDS = {
     "heading": "h1::text",
     "sections": ["h2::text"],
     "opening": "p::text",
+    "code": ["code ::text"],  # hundreds of matches on a page of the reference
+}
+# The same elements' whole text, as the template asks for it.
+BARE_FIELDS = {
+    "title": "title",
+    "heading": "h1",
+    "sections": ["h2"],
+    "opening": "p",
+    "code": ["code"],
 }
 
 
@@ -54,7 +63,7 @@ def _extractor():
 
 
 def with_frostwork(url, body, site):
-    """The record and the links as Page gets them: in one pass, with a cache for each folder."""
+    """The record and the links from a one-pass extractor, with a cache for each folder."""
     schema, join = _extractor()
     row = schema.extract(body, "utf-8").to_dict()
     folder = url.rpartition("/")[0] + "/"
