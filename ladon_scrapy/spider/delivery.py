@@ -78,14 +78,6 @@ class ItemPath:
         finally:
             self.under_way -= 1
 
-    async def pause(self) -> None:
-        """Let the loop run, which stages that make no request would never do."""
-        self.under_way += 1
-        try:
-            await asyncio.sleep(0)
-        finally:
-            self.under_way -= 1
-
     def count_scraped(self) -> None:
         """For an item that was processed, and whose signal Scrapy itself sends."""
         self._signals.count_scraped()
@@ -120,6 +112,7 @@ class ItemPath:
             self._signals.count_scraped()
             if self._signals.is_scraped_observed:
                 await self._signals.scraped(delivery.result, response)
+        await asyncio.sleep(0)  # or stages that make no request would never let the loop run
 
     async def _through_pipelines(self, pipelines: Pipelines, delivery: Delivery) -> None:
         DELIVERY.set(delivery)

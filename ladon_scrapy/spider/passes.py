@@ -19,7 +19,7 @@ from ladon_scrapy.compat.spider_middlewares import Hooks, spider_hooks
 from ladon_scrapy.downloader.pending import CALL
 from ladon_scrapy.spider.held import HeldItems
 from ladon_scrapy.spider.open_leaf import Element, OpenLeaf
-from ladon_scrapy.spider.steps import Hook, Step
+from ladon_scrapy.spider.steps import Step
 
 
 class BypassMiddleware:
@@ -124,39 +124,31 @@ class Pass:
         if error is not None and (recovery := self._recover(error, first_place)):
             recoveries.append(recovery)
             error = None
+        # The stock middlewares look only at requests, once the response has its depth.
+        has_depth = self._response is None or "depth" in self._response.meta
         for place in range(first_place, len(self._layers)):
             if not (elements or error or self._is_first):
                 break
             layer = self._layers[place]
-            hook = self._hook_for(layer, elements)
-            if hook is None:
+            hook = layer.hooks.start if self._is_start else layer.hooks.output
+            if hook is None or (layer.is_stock and has_depth and not _has_request(elements)):
                 continue
             step = Step(layer.held, elements, error, self._is_first)
-            given, error = error, await step.run(hook)
+            given = error
+            error = await step.run(hook, self._response, self._is_start)
             is_new = error is not None and error is not given
             if is_new and (recovery := self._recover(error, place + 1)):
                 recoveries.append(recovery)
                 error = None
             if step.has_remains:
                 await self._account_for_remains(layer, step)
-            elements = self._without_released(step.output, place + 1)
+            elements = step.output
+            if step.has_released:
+                elements = self._without_released(elements, place + 1)
         self._collect(elements)
         for recovery in recoveries:
             error = await self._run_recovery(recovery) or error
         return error
-
-    def _hook_for(self, layer: Layer, elements: Sequence[Element]) -> Hook | None:
-        """The middleware's method for this pass, unless it has nothing to do."""
-        # The stock middlewares look only at requests, once the response has its depth.
-        has_depth = self._response is None or "depth" in self._response.meta
-        if layer.is_stock and has_depth and not _has_request(elements):
-            return None
-        if self._is_start:
-            return layer.hooks.start
-        method = layer.hooks.output
-        if method is None:
-            return None
-        return lambda step: method(response=self._response, result=step)
 
     async def _account_for_remains(self, layer: Layer, step: Step) -> None:
         """What the middleware did not read is gone. What it read may yet come out."""
@@ -170,7 +162,7 @@ class Pass:
             await layer.held.forget_oldest()
         self._gone += sum(element.owner is not None for element in gone)
 
-    def _without_released(self, output: list[Element], next_place: int) -> list[Element]:
+    def _without_released(self, output: Sequence[Element], next_place: int) -> list[Element]:
         own = []
         for element in output:
             if element.owner is None or element.owner is self._owner:
@@ -221,4 +213,7 @@ def _raising(error: Exception) -> Iterator[object]:
 
 
 def _has_request(elements: Sequence[Element]) -> bool:
-    return any(isinstance(element.value, Request) for element in elements)
+    for element in elements:  # noqa: SIM110 (any() takes twice as long)
+        if isinstance(element.value, Request):
+            return True
+    return False

@@ -45,8 +45,6 @@ class RecordRouter:
 
     async def deliver(self, leaf: Leaf, result: CallResult) -> list[object] | None:
         """The leaf's items that were written, or ``None`` if it settles itself."""
-        if not result.log.got_data:
-            await self._path.pause()
         records, response = result.records, cast("Response | None", result.response)
         if self._callback is not None and any(record is None for record in records):
             try:

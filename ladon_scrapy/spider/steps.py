@@ -10,12 +10,10 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Self
 
 from scrapy import Request
+from scrapy.http import Response
 
 from ladon_scrapy.spider.held import HeldItems
 from ladon_scrapy.spider.open_leaf import Element
-
-Hook = Callable[["Step"], AsyncIterator[object]]
-"""Gives a middleware its input, and returns its output."""
 
 
 class _PassComplete(BaseException):
@@ -25,13 +23,13 @@ class _PassComplete(BaseException):
 class Step:
     """It is also the middleware's input, so that it knows what has been read."""
 
-    __slots__ = ("_error", "_has_ended", "_held", "_input", "_is_first", "_open", "_read", "output")
-
     def __init__(
         self, held: HeldItems, elements: Sequence[Element], error: Exception | None, is_first: bool
     ) -> None:
         """``error`` is raised in the middleware after the elements."""
         self.output: list[Element] = []
+        self.has_released = False
+        """Whether the output may have items that went in during another pass."""
         self._held = held
         self._input = elements
         self._error = error
@@ -59,10 +57,12 @@ class Step:
         # With all of its input out, a middleware has only its once-per-response work left.
         raise _PassComplete
 
-    async def run(self, hook: Hook) -> Exception | None:
+    async def run(
+        self, hook: Callable[..., AsyncIterator[object]], response: Response | None, is_start: bool
+    ) -> Exception | None:
         """Returns the exception that ended the middleware's output."""
         try:
-            async for value in hook(self):
+            async for value in hook(self) if is_start else hook(response=response, result=self):
                 element = None if value is None else self._element_of(value)
                 if element is not None:
                     self.output.append(element)
@@ -93,6 +93,7 @@ class Step:
         if not is_request:
             same = self._held.find(value)
             if same is not None:
+                self.has_released = True
                 return self._close(same)
         if latest is None:
             return self._added(value)
