@@ -63,7 +63,12 @@ class StageExecutor:
             if result.ending is Ending.FATAL:
                 self._gate.error = result.error
 
-    async def _run(self, call: StageCall) -> CallResult:
+    def _run(self, call: StageCall) -> Awaitable[CallResult]:
+        if call.validator is None:
+            return self._supervise(call, self._attempt)
+        return self._run_conditional(call)
+
+    async def _run_conditional(self, call: StageCall) -> CallResult:
         try:
             return await self._supervise(call, self._attempt)
         except NotModified:
