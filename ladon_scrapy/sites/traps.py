@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ladon_scrapy.sites.urls import split_origin, without_query
 
 _SEPARATOR = re.compile(r"[/?&]|%(?:25)*(?:2F|3F|26)")  # also inside a ?next= that nests
+_NUMBER_OR_ID = re.compile(r"(?<=/)[0-9a-f-]{16,}(?![^/.])|\d+")
 _MOST_OF_A_WORD = 3
 _MOST_OF_A_CODE = 8  # numbers and pairs of letters repeat in dates and in sharded folders
 _MOST_TURNS = 3
@@ -89,20 +91,16 @@ class Floods:
         return flood
 
 
+@lru_cache(maxsize=256)  # a page is asked about once for each new link on it
 def _patterns(url: str) -> list[str]:
     """One for each parameter, or else one for a path with digits, in which those parts vary."""
     path, _, query = split_origin(url)[1].partition("?")
     if query:
         names = dict.fromkeys(pair.partition("=")[0] for pair in query.split("&"))
         return [f"[?&]{re.escape(name)}=" for name in names]
-    if not re.search(r"\d", path):
+    fixed = _NUMBER_OR_ID.split(path)
+    if len(fixed) == 1:
         return []
-    return ["/".join(map(_segment_pattern, path.split("/"))) + "$"]
-
-
-def _segment_pattern(segment: str) -> str:
-    if segment.isdigit():
-        return r"\d+"
-    if re.fullmatch(r"[0-9a-f-]{8,}", segment):
-        return "[0-9a-f-]+"
-    return re.sub(r"\d+", r"\\d+", re.escape(segment))
+    varying = (r"\d+" if part.isdigit() else "[0-9a-f-]+" for part in _NUMBER_OR_ID.findall(path))
+    pairs = zip(map(re.escape, fixed), [*varying, "$"], strict=True)
+    return ["".join(text + wildcard for text, wildcard in pairs)]

@@ -19,6 +19,13 @@ from ladon_scrapy.workers.pool import Pool
 
 _MOST_FAILED_STARTS = 3
 _EXIT_SECONDS = 2
+_SLOW_IMPORTS = (
+    "ladon_scrapy.workers.worker",
+    "ladon_scrapy.http11.handler",
+    "ladon_scrapy.middlewares.cookies",
+    "ladon_scrapy.middlewares.robots",
+)
+"""What the driver and each worker would otherwise all import once their engines start."""
 _forked: list[tuple[BaseProcess, socket.socket]] = []
 """Workers that were started ahead of the run, each with the driver's end of its socket pair."""
 
@@ -31,7 +38,8 @@ def fork_ahead(count: int) -> None:
     """
     if sys.platform != "linux" or threading.active_count() > 1:
         return
-    import_module("ladon_scrapy.workers.worker")
+    for module in _SLOW_IMPORTS:
+        import_module(module)
     gc.freeze()  # or each worker's collector would write to every page of the shared memory
     for _ in range(count):
         _forked.append(_start_process("fork"))
