@@ -17,10 +17,11 @@ from ladon.networking.errors import (
 )
 from ladon.networking.types import Result
 from ladon.plugins.errors import ChildListUnavailableError
-from ladon_scrapy.downloader.pending import LOWER_MAXSIZE
+from ladon_scrapy.downloader.pending import FOREIGN, LOWER_MAXSIZE
 from ladon_scrapy.parsing.links import resolve
 from ladon_scrapy.parsing.markup import may_be_html
 from ladon_scrapy.parsing.page import Page
+from ladon_scrapy.sites.scope import Scope
 
 MAX_REDIRECTS = 20
 # A body that is larger than this is fetched only once a HEAD request has shown it to be HTML.
@@ -87,8 +88,10 @@ Admit = Callable[[str], tuple[str, object]]
 class Fetcher:
     """Takes a sync or an async client. With a sync one, its coroutines never have to wait."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Any, home: Scope | None) -> None:
+        """Only the hosts of ``home`` get the client's credentials."""
         self._client = client
+        self._home = home
 
     async def visit(self, url: str, admit: Admit) -> Answer:
         """The page at ``url``, or where that has moved to.
@@ -115,7 +118,7 @@ class Fetcher:
 
     async def get_file(self, url: str) -> Result[bytes]:
         """robots.txt or a sitemap."""
-        return await _settled(self._client.get(url, render=False))
+        return await _settled(self._client.get(url, render=False, meta=self._meta(url, None)))
 
     async def _page_or_head(self, url: str) -> Result[Any]:
         """The response, or only its head if that says that it is no page."""
@@ -130,11 +133,18 @@ class Fetcher:
         return await self._get_page(url, None) if may_be_html(_content_type(head)) else head
 
     async def _get_page(self, url: str, meta: dict[str, int] | None) -> Result[Any]:
-        sent = self._client.get(url, allow_redirects=False, meta=meta, render="auto")
+        sent = self._client.get(
+            url, allow_redirects=False, meta=self._meta(url, meta), render="auto"
+        )
         return await _settled(sent)
 
     async def _head(self, url: str) -> Result[Any]:
-        return await _settled(self._client.head(url, allow_redirects=False))
+        sent = self._client.head(url, allow_redirects=False, meta=self._meta(url, None))
+        return await _settled(sent)
+
+    def _meta(self, url: str, meta: dict[str, int] | None) -> dict[str, int] | None:
+        is_at_home = self._home is not None and self._home.is_on_site(url)
+        return meta if is_at_home else {**(meta or {}), FOREIGN: True}
 
 
 async def _settled(sent: Any) -> Result[Any]:

@@ -50,8 +50,13 @@ class _Rules:
 
 
 @lru_cache(maxsize=1024)
-def _site(rules: _Rules, folder: str, start: str | None, obeys_tags: bool) -> Site:
-    raw = {"under": folder, "rules": rules.digest(obeys_tags)}
+def _site(
+    rules: _Rules, folder: str, start: str | None, obeys_tags: bool, is_foreign: bool
+) -> Site:
+    """A site is foreign if its start URL has led to a host that the user did not name."""
+    raw: dict[str, object] = {"under": folder, "rules": rules.digest(obeys_tags)}
+    if is_foreign:
+        raw["foreign"] = True
     if start is not None:
         raw["start"] = start
     return Site(rules.scope(folder, start), raw, rules.maker, obeys_tags)
@@ -126,12 +131,14 @@ class SitePlugin:
     @_for_either_client
     async def expand(self, ref: Ref, client: Any) -> Expansion:
         raw: Mapping[str, Any] = getattr(ref, "raw", {})
-        step, fetcher, obeys_tags = raw.get("step"), Fetcher(client), _obeys_tags(client)
+        step, obeys_tags = raw.get("step"), _obeys_tags(client)
         if step == Step.START:
-            return await self._open_site(ref.url, raw["asked"], fetcher, obeys_tags)
+            return await self._open_site(ref.url, raw["asked"], client)
         if "under" not in raw:
             return self._begin(str(ref), obeys_tags)
-        site = _site(self._rules, raw["under"], raw.get("start"), obeys_tags)
+        is_foreign = "foreign" in raw
+        site = _site(self._rules, raw["under"], raw.get("start"), obeys_tags, is_foreign)
+        fetcher = Fetcher(client, None if is_foreign else site.scope)
         if step == Step.COMPARE:
             return await site.compare(ref, fetcher)
         if step == Step.SITEMAPS:
@@ -156,15 +163,14 @@ class SitePlugin:
             start = replace(start, key=f"start {url}")
         return Expansion(None, follow=[replace(start, steps=0)])
 
-    async def _open_site(
-        self, url: str, asked: str, fetcher: Fetcher, obeys_tags: bool
-    ) -> Expansion:
+    async def _open_site(self, url: str, asked: str, client: Any) -> Expansion:
         """Read a start page. If it has moved, as to ``www.`` or ``/en/``, so has the site."""
         try:
             site_url(url)
         except ValueError as error:
             raise ChildListUnavailableError(str(error)) from None
-        answer = await fetcher.visit(url, _anywhere)
+        home, obeys_tags = Scope(asked, subdomains=True), _obeys_tags(client)
+        answer = await Fetcher(client, home).visit(url, _anywhere)
         if answer.host_is_down:
             report_unreachable()  # its name may be mistyped, or the site long gone
         answer.check()
@@ -182,8 +188,8 @@ class SitePlugin:
         canonical = page.link("canonical")
         links = [normalize_url(link) for link in navigation.links + navigation.nofollow]
         folder = choose_folder(asked, url, links, canonical)
-        is_exception = url not in self._rules.scope(folder, None)
-        site = _site(self._rules, folder, url if is_exception else None, obeys_tags)
+        exempt = None if url in self._rules.scope(folder, None) else url
+        site = _site(self._rules, folder, exempt, obeys_tags, not home.is_on_site(url))
         expansion = site.read(answer, page, navigation)
         visit: Any = expansion.record or {}
         expansion = replace(expansion, record=visit | Visit(site=folder))

@@ -16,6 +16,7 @@ from ladon_scrapy.sites.urls import (
 )
 
 Patterns = str | Iterable[str]
+_NOT_IN_A_HOST = re.compile(r"[@?#\\]")
 
 
 class Refusal(enum.StrEnum):
@@ -80,11 +81,19 @@ class Scope:
             return url, Refusal.DENIED
         return url, Refusal.TRAP if repeats_itself(url) else None
 
+    def is_on_site(self, url: str) -> bool:
+        """Whether the URL is on one of the site's hosts, and no less secure than the site."""
+        if not url.startswith(("https://", self._origin.partition(":")[0] + "://")):
+            return False
+        return self._has_host(split_origin(url + "/")[0])
+
     def _has_host(self, origin: str) -> bool:
         name = _name_of(origin)
         if name == self._name:
             return True
-        return self._subdomains and name.endswith("." + self._name) and "@" not in name
+        return (
+            self._subdomains and name.endswith("." + self._name) and not _NOT_IN_A_HOST.search(name)
+        )
 
     def plainer_spellings(self, url: str) -> list[str]:
         """The URLs that often serve the same page: on the main host, and with no index file."""

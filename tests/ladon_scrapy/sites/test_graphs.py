@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import zlib
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -111,14 +112,27 @@ def test_the_crawl_ends_with_each_page_once_whatever_the_timing(seed):
     assert others == [first, first]
 
 
-def test_the_spider_saves_the_same_through_real_sockets(site):
-    graph = Graph.random(1, [])
-
+def serve(site, graph):
     def route(call):
         found = graph.answer(site.url + call.path)
-        reply(found.body, found.status, found.headers)(call)
+        tag = f'"{zlib.crc32(repr(found).encode())}"'
+        if found.status == 200 and call.headers["If-None-Match"] == tag:
+            return call.start(304, {"ETag": tag})
+        return reply(found.body, found.status, {**found.headers, "ETag": tag})(call)
 
     site.default = route
-    result = crawl(SitePlugin(site.url, {"text": "main"}))
-    rows = [(row["url"].replace(site.host, "a.test"), row["text"]) for row in result.records]
-    assert (result.reason, sorted(rows)) == ("finished", rows_of(graph, 0))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_each_update_through_the_spider_gives_what_a_fresh_crawl_does(site, seed):
+    graph, dice = Graph.random(seed, []), random.Random(seed)
+    serve(site, graph)
+    for day in range(1, 4):
+        plugin = SitePlugin(site.url, {"text": "main"})
+        result = crawl(plugin, {"JOBDIR": "job"}, update=True, max_gone=100)
+        rows = [(row["url"].replace(site.host, "a.test"), row["text"]) for row in result.records]
+        assert (result.reason, sorted(rows)) == ("finished", rows_of(graph, 0))
+        other = Graph.random(1000 * day + seed, [])
+        for n in dice.sample(sorted(graph.links), 4):
+            graph.links[n], graph.canonicals[n] = other.links[n], other.canonicals[n]
+        graph.listed[0] = other.listed[0]

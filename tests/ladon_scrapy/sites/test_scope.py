@@ -59,6 +59,14 @@ def test_the_site_is_where_the_start_url_leads(site, other, start, target, paths
     assert (found.paths, found.errors) == (paths, [])
 
 
+def test_a_site_that_has_moved_to_another_host_gets_no_credentials(site, other):
+    other.routes["/"] = redirect(site.url)
+    site.routes |= {"/": page("a", "b.pdf"), "/a": page()}
+    assert crawled(other.url, client={"auth": ("ann", "secret")}).paths == ["/", "/a"]
+    assert other.to("/")[0].headers["Authorization"]
+    assert not any(hit.headers["Authorization"] for hit in site.hits)
+
+
 def test_an_escaped_link_is_under_the_same_path(site):
     site.routes |= {"/~kim/": page("/%7Ekim/notes.html", "notes.html"), "/~kim/notes.html": page()}
     assert crawled(site / "%7ekim/").paths == ["/~kim/", "/~kim/notes.html"]
@@ -153,6 +161,16 @@ def test_pages_that_only_the_sitemap_lists_are_saved(site, where):
         site.routes["/robots.txt"] = reply("Sitemap: /named.xml")
     assert crawled(site / "docs/").paths == ["/docs/", "/docs/a", "/docs/alone"]
     assert crawled(site / "docs/", sitemap=False).paths == ["/docs/", "/docs/a"]
+
+
+def test_a_sitemap_on_another_host_is_read_without_the_credentials(site, other):
+    site.routes |= {"/robots.txt": reply(f"Sitemap: {other / 'map'}"), "/": page(), "/a": page()}
+    other.routes["/map"] = sitemap({site / "a": None})
+    secrets = {"auth": ("ann", "secret"), "default_headers": {"X-Key": "secret"}}
+    found = crawled(site.url, client=secrets | {"default_params": {"key": "secret"}})
+    [asked] = other.to("/map")
+    assert found.paths == ["/", "/a"] and site.to("/a")[0].headers["Authorization"]
+    assert "secret" not in f"{asked.target}{asked.headers}" and not asked.headers["Authorization"]
 
 
 @pytest.mark.parametrize("answer", [page(), reply(b""), reply(status=403), redirect("sitemap.xml")])
