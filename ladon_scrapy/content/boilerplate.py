@@ -37,7 +37,7 @@ def remove_boilerplate(body: Element, *, is_article: bool) -> None:
     frame += body.iter_elements(("nav", "footer"))
     pruner.remove_frame(_concealed(body) + [each for each in frame if not _is_content(each)])
 
-    named = _by_word(body)
+    named = names.by_word(body)
     pruner.remove_frame(each for each in named[names.HIDDEN] if not _opens_later(each))
     pruner.remove_overlays(_of(named, names.OVERLAYS))
     pruner.remove_noscript()
@@ -121,7 +121,7 @@ class _Pruner:
         return {each for each in elements if each in suspects and _length(each) > limit}
 
     def _present(self, elements: Iterable[Element]) -> list[Element]:
-        return [element for element in dict.fromkeys(elements) if element.closest("body")]
+        return [each for each in dict.fromkeys(elements) if self.body in each.ancestors]
 
 
 def _length(element: Element) -> int:
@@ -147,15 +147,7 @@ def _opens_later(element: Element) -> bool:
         return True
     if (element.attr("id") or "").startswith("S:"):
         return True
-    return not names.PANELS.isdisjoint(names.telling_words(element))
-
-
-def _by_word(body: Element) -> defaultdict[str, list[Element]]:
-    found = defaultdict(list)
-    for element in body.select(":is([class], [id])"):
-        for word in names.telling_words(element):
-            found[word].append(element)
-    return found
+    return names.is_panel(element)
 
 
 def _of(named: dict[str, list[Element]], words: frozenset[str]) -> list[Element]:

@@ -2,7 +2,7 @@
 
 import re
 
-from turbohtml import Element, Node, Text
+from turbohtml import Element, Node, NodeFilter, NodeIterator, Text
 
 INLINE_TAGS = frozenset((
     "a", "abbr", "b", "bdi", "big", "br", "cite", "code", "del", "dfn", "em", "font", "i", "img",
@@ -10,7 +10,7 @@ INLINE_TAGS = frozenset((
     "sup", "time", "tt", "u", "var", "wbr",
 ))  # fmt: skip
 _WITHIN_A_LINE = INLINE_TAGS - {"br", "img"}
-_UNUSUAL_SPACE = re.compile(r"[^\S \t\n\r\f]")
+_UNUSUAL_SPACES = "\xa0\u2002\u2003\u2009\u200a\u202f\u3000"
 _EXPONENT = re.compile(r"[-+−]?\d+|[a-z]")
 EMPHASIS_MARKS = {
     "b": "**",
@@ -28,12 +28,19 @@ _MAX_LOOKAROUND = 8
 
 def prepare_text(root: Element) -> None:
     """Makes each kind of space a plain one, and keeps 10² from reading as 102."""
-    for node in root.descendants:
-        if type(node) is Text and not node.data.isascii():
-            node.data = _UNUSUAL_SPACE.sub(" ", node.data)
+    text = root.text
+    for space in _UNUSUAL_SPACES:
+        if space in text:
+            _replace_with_space(root, space)
     for raised in root.select("sup:not(:has(*))"):
         if _EXPONENT.fullmatch(raised.text):
             raised.insert(0, Text("^"))
+
+
+def _replace_with_space(root: Element, space: str) -> None:
+    for node in NodeIterator(root, NodeFilter.SHOW_TEXT):
+        if space in node.text and isinstance(node, Text):
+            node.data = node.data.replace(space, " ")
 
 
 def drop_unwritable_marks(root: Element) -> None:

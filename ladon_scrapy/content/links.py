@@ -67,14 +67,16 @@ class _Urls:
         self.characters = 0
 
     def of(self, link: str) -> str:
-        target, mark, fragment = link.partition("#")
-        if _PLAIN_FRAGMENT.fullmatch(fragment):
-            link = target + mark
+        target, _, fragment = link.partition("#")
+        if fragment and not target.endswith(" ") and _PLAIN_FRAGMENT.fullmatch(fragment):
+            fragment = "#" + fragment
         else:
+            target = link
             fragment = ""
-        url = self.known.get(link)
+        url = self.known.get(target)
         if url is None:
-            url = self.known[link] = absolute(link, self.resolve)
+            url = absolute(target, self.resolve)
+            self.known[target] = url
         if len(url) > _LONG_URL:
             self.count(len(url))
         return url and url + fragment

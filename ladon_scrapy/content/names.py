@@ -1,7 +1,9 @@
 """What the words in an element's class and id say about it."""
 
 import re
+from collections import defaultdict
 from functools import lru_cache
+from string import ascii_lowercase
 
 from turbohtml import Element
 
@@ -16,7 +18,7 @@ FURNITURE = _words(
     actions ad ads advert advertisement author bio breadcrumb breadcrumbs btn buttons byline
     controls cta date disclaimer facets feedback filters footer login menu meta nav navbar
     navfooter navheader navigation newsletter pagination paywall popover popular print promo
-    recommendations recommended related rollover share sharing sidebar signature signup skip social
+    recommendations recommended related rollover share sharing sidebar signature signup similar skip social
     sort subscribe tags toolbar tooltip trending
     catlinks editsection jump noprint printfooter redirectedfrom
     """
@@ -33,28 +35,47 @@ _WORD = re.compile(r"[A-Z]?[a-z]+")
 # "tag-cookies" is a post's subject, and "has-sidebar" tells what lies beside the element.
 _ABOUT_SOMETHING_ELSE = ("category-", "tag-", "has-", "is-", "no-", "with-")
 # The common style sheets' classes for what a desktop browser does not show.
-_NOT_ON_DESKTOP = re.compile(
-    r"(?:^| )(?:(?:md|lg):hidden|d-(?:md|lg)-none|visible-xs|mobile-only|hide-desktop)(?: |$)"
-    r"|(?<!not-)sr-only|visually-?hidden|screen-reader"
+_NOT_ON_DESKTOP = _words(
+    """
+    md:hidden lg:hidden d-md-none d-lg-none visible-xs mobile-only hide-desktop
+    sr-only visually-hidden visuallyhidden screen-reader-text
+    """
 )
 _HIDDEN_AT_FIRST = _words("hidden hide d-none is-hidden")
 _SHOWN_WHEN_WIDE = re.compile(r":|d-(?:sm|md|lg|xl)-")
 _LONGEST_NAME = 400
+_LETTERS_ONLY = bytes(byte if chr(byte) in ascii_lowercase else ord(" ") for byte in range(256))
+_CLUES = frozenset(
+    max(_WORD.findall(name), key=len).encode()
+    for name in _TELLING | _NOT_ON_DESKTOP | _HIDDEN_AT_FIRST
+)
 
 
-def telling_words(element: Element) -> frozenset[str]:
-    """The words of this module's lists that name the element."""
-    classes = element.attr("class") or ""
-    words = _words_in(classes[:_LONGEST_NAME])
-    identifier = element.attr("id")
+def by_word(root: Element) -> defaultdict[str, list[Element]]:
+    """The elements that each word of this module's lists names."""
+    by_name = defaultdict(list)
+    for element in root.select("[class]"):
+        by_name[element.attr("class")].append(element)
     # A section's or a heading's id is made from its title, which may be about cookies.
-    if identifier and element.tag in ("div", "ul") and classes != "section":
-        return words | _words_in(identifier[:_LONGEST_NAME])
-    return words
+    for element in root.select("div[id]:not(.section), ul[id]"):
+        by_name[element.attr("id")].append(element)
+    found = defaultdict(list)
+    for name, elements in by_name.items():
+        for word in _words_in(name[:_LONGEST_NAME]) if name else ():
+            found[word] += elements
+    return found
+
+
+def is_panel(element: Element) -> bool:
+    """Whether the element is named as a tab or a part of an accordion."""
+    name = f"{element.attr('class', '')} {element.attr('id', '')}"
+    return not PANELS.isdisjoint(_words_in(name[:_LONGEST_NAME]))
 
 
 @lru_cache(maxsize=8192)
 def _words_in(name: str) -> frozenset[str]:
+    if name.islower() and _CLUES.isdisjoint(name.encode().translate(_LETTERS_ONLY).split()):
+        return frozenset()  # as for most names, in a fifth of the time
     classes = name.split()
     plain = [
         each
@@ -62,7 +83,7 @@ def _words_in(name: str) -> frozenset[str]:
         if not each.startswith(_ABOUT_SOMETHING_ELSE) and ":" not in each and "[" not in each
     ]
     words = _TELLING.intersection(map(str.lower, _WORD.findall(" ".join(plain))))
-    is_hidden = not _HIDDEN_AT_FIRST.isdisjoint(classes) and not _SHOWN_WHEN_WIDE.search(name)
-    if is_hidden or _NOT_ON_DESKTOP.search(name):
-        return words | {HIDDEN}
-    return words
+    if _NOT_ON_DESKTOP.isdisjoint(classes):
+        if _HIDDEN_AT_FIRST.isdisjoint(classes) or _SHOWN_WHEN_WIDE.search(name):
+            return words
+    return words | {HIDDEN}

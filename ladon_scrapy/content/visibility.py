@@ -9,7 +9,7 @@ _NON_TEXT = (
     "object", "video", "audio", "select", "datalist", "textarea", "annotation", "annotation-xml",
     "rp",
 )  # fmt: skip
-_MAY_BE_HIDDEN = "[hidden], [style], noscript, dialog:not([open])"
+_MAY_BE_HIDDEN = "[hidden], [style*=none i], [style*=hidden i], noscript, dialog:not([open])"
 _HIDING_STYLE = re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
 
 
@@ -28,12 +28,13 @@ def remove_non_text(root: Element) -> None:
 
 def hidden_elements(root: Element) -> list[Element]:
     """What the markup itself hides. Style sheets are not read."""
-    return [element for element in root.select(_MAY_BE_HIDDEN) if _is_hidden(element)]
+    return [element for element in root.select(_MAY_BE_HIDDEN) if is_hidden(element)]
 
 
-def _is_hidden(element: Element) -> bool:
+def is_hidden(element: Element) -> bool:
+    """Whether the element's own tag or attributes hide it."""
     if element.tag == "noscript" or (element.tag == "dialog" and "open" not in element.attrs):
         return True
-    if "hidden" in element.attrs:
-        return element.attr("hidden") != "until-found"
+    if element.attr("hidden") not in (None, "until-found"):
+        return True
     return _HIDING_STYLE.search(element.attr("style") or "") is not None

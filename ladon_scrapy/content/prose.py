@@ -1,0 +1,132 @@
+"""Narrows a page to its prose, which is the text outside links."""
+
+from itertools import islice
+
+from turbohtml import Element
+
+from ladon_scrapy.content.tables import holds_data
+
+_CONTAINERS = ("div", "section", "article", "main", "form", "center", "span", "font")
+_LAYOUT = ("tbody", "tr", "td")
+_HEADINGS = "h1, h2, h3"
+_DEEPEST = 40
+# Shares of the prose.
+_NEARLY_ALL = 0.85
+_MOST = 0.7
+_HALF = 0.5
+_IN_PARAGRAPHS = 0.4
+# Counts of characters.
+_TOO_LITTLE_TO_JUDGE = 200
+_LINE = 60
+_HEADLINE = 30
+_PASSAGE = 150
+
+
+def prose_length(element: Element) -> int:
+    """How many characters of the element's text are in no link."""
+    return len(element.text) - sum([len(link.text) for link in element.select("a[href]")])
+
+
+def narrow(root: Element, *, is_article: bool) -> Element:
+    """Follows the prose down, to the last element with nearly all of it or with its paragraphs."""
+    total = prose_length(root)
+    if total < _TOO_LITTLE_TO_JUDGE:
+        return root
+    least = total * (_HALF if is_article else _MOST)
+    best = root
+    prose = total
+    children = _children(root)
+    for _ in range(_DEEPEST):
+        long = [child for child, length in children.items() if length >= least]
+        if len(children) == 1 and long:
+            child = long[0]
+        else:
+            amounts = {child: prose_length(child) for child in long}
+            if not amounts:
+                break
+            child = max(amounts, key=amounts.__getitem__)
+            prose = amounts[child]
+        if prose < least or not _is_container(child):
+            break
+        if _has_more_beside(child, children, is_article=is_article):
+            break
+        children = _children(child)
+        in_paragraphs = sum(length for each, length in children.items() if each.tag == "p")
+        if prose >= _NEARLY_ALL * total or in_paragraphs > _IN_PARAGRAPHS * prose:
+            best = child
+    return best
+
+
+def _children(element: Element) -> dict[Element, int]:
+    """The children that have text, with its length."""
+    lengths = {
+        child: len(child.text.strip()) for child in element.children if isinstance(child, Element)
+    }
+    return {child: length for child, length in lengths.items() if length}
+
+
+def _is_container(element: Element) -> bool:
+    if element.tag == "table":
+        return not holds_data(element)
+    return element.tag in _CONTAINERS or element.tag in _LAYOUT or "-" in element.tag
+
+
+def _has_more_beside(chosen: Element, siblings: dict[Element, int], *, is_article: bool) -> bool:
+    """Whether more of the same text stands beside it: a heading, code, or a section like it."""
+    is_before = True
+    for sibling, length in siblings.items():
+        if sibling == chosen:
+            is_before = False
+            continue
+        if sibling.tag in ("pre", "h2", "h3") or sibling.select_one("pre, th"):
+            return True
+        if is_before and not is_article and (sibling.tag == "h1" or sibling.select_one(_HEADINGS)):
+            return True
+        is_more = length > _LINE and (sibling.tag == "p" or _is_alike(sibling, chosen))
+        if is_more and (not is_article or prose_length(sibling) > _HALF * length):
+            return True
+    return False
+
+
+def _is_alike(one: Element, other: Element) -> bool:
+    if one.tag != other.tag or one.attr("class") != other.attr("class"):
+        return False
+    return one.tag != "div" or bool(one.attr("class"))
+
+
+def remove_teasers(article: Element) -> None:
+    """Among an article's prose, a block that is mostly links points to other articles."""
+    in_links: dict[Element, int] = {}
+    total = 0
+    for link in article.select("a[href]"):
+        length = len(link.text.strip())
+        total += length
+        for block in islice(link.ancestors, 6):
+            if block == article or not isinstance(block, Element):
+                break
+            in_links[block] = in_links.get(block, 0) + length
+    if total > _HALF * len(article.text):
+        return
+    teasers = []
+    for block, linked in in_links.items():
+        if block.tag in ("div", "section"):
+            is_teaser = linked > _HALF * len(block.text.replace("  ", ""))
+        else:
+            is_teaser = block.tag == "p" and linked > max(_HEADLINE, _NEARLY_ALL * len(block.text))
+        if is_teaser and not block.closest("table, li, pre") and not block.select_one("h1, pre, th"):
+            teasers.append(block)
+    for teaser in teasers:
+        teaser.extract()
+
+
+def remove_twins(content: Element) -> None:
+    """Pages repeat a passage for each size of screen, and a style sheet shows one of them."""
+    twins = []
+    for block in content.select("div + div"):
+        text = block.text
+        if len(text) > _PASSAGE:
+            before = next(each for each in block.previous_siblings if isinstance(each, Element))
+            if before.text == text and not block.select_one("pre"):
+                twins.append(block)
+    for twin in twins:
+        twin.extract()
