@@ -4,13 +4,11 @@ import re
 
 from turbohtml import Element, Node, NodeFilter, NodeIterator, Text
 
-INLINE_TAGS = frozenset((
-    "a", "abbr", "b", "bdi", "big", "br", "cite", "code", "del", "dfn", "em", "font", "i", "img",
-    "ins", "kbd", "label", "mark", "q", "s", "samp", "small", "span", "strike", "strong", "sub",
-    "sup", "time", "tt", "u", "var", "wbr",
-))  # fmt: skip
-_WITHIN_A_LINE = INLINE_TAGS - {"br", "img"}
-_UNUSUAL_SPACES = "\xa0\u2002\u2003\u2009\u200a\u202f\u3000"
+_UNUSUAL_SPACES = (
+    "\x0b\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008"
+    "\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
+)
+_UNUSUAL_SPACE = re.compile(f"[{_UNUSUAL_SPACES}]")
 _EXPONENT = re.compile(r"[-+−]?\d+|[a-z]")
 EMPHASIS_MARKS = {
     "b": "**",
@@ -23,45 +21,81 @@ EMPHASIS_MARKS = {
 }
 _EMPHASIS = f":is({', '.join(EMPHASIS_MARKS)})"
 _CODE = ":is(code, kbd, samp)"
-_MAX_LOOKAROUND = 8
+_MARKED = frozenset((*EMPHASIS_MARKS, "code", "kbd", "samp"))
+# These leave no trace in Markdown. Without them, what stands side by side is siblings.
+_UNWRITTEN = (
+    "a:not([href]), abbr, bdi, big, button, cite, dfn, font, ins, label, mark, small, span, sub, "
+    "sup, time, tt, u, var, wbr"
+)
 
 
 def prepare_text(root: Element) -> None:
     """Makes each kind of space a plain one, and keeps 10² from reading as 102."""
     text = root.text
-    for space in _UNUSUAL_SPACES:
-        if space in text:
-            _replace_with_space(root, space)
+    spaces = [space for space in _UNUSUAL_SPACES if space in text]  # far faster than the pattern
+    if spaces:
+        _make_spaces_plain(root, spaces)
     for raised in root.select("sup:not(:has(*))"):
         if _EXPONENT.fullmatch(raised.text):
             raised.insert(0, Text("^"))
 
 
-def _replace_with_space(root: Element, space: str) -> None:
+def prepare_breaks(root: Element) -> None:
+    """A break on an empty line ends a paragraph, as on pages that have no ``p``."""
+    if root.select_one("br") is None:
+        return
+    for line_break in root.select(f"a[href] br, {_CODE} br"):
+        line_break.replace_with(Text(" "))
+    root.strip_tags(f"{_UNWRITTEN}, {_EMPHASIS}:has(br)")
+    on_empty_lines = [each for each in root.select("br") if _starts_line(each)]
+    for line_break in on_empty_lines:
+        line_break.tag = "p"
+
+
+def _starts_line(line_break: Element) -> bool:
+    for before in line_break.previous_siblings:
+        if isinstance(before, Element) and before.tag not in _MARKED:
+            return before.tag not in ("a", "img", "q")
+        if isinstance(before, Element | Text) and before.text.strip():
+            return False
+    return True
+
+
+def _make_spaces_plain(root: Element, spaces: list[str]) -> None:
     for node in NodeIterator(root, NodeFilter.SHOW_TEXT):
-        if space in node.text and isinstance(node, Text):
-            node.data = node.data.replace(space, " ")
+        text = node.text
+        for space in spaces:
+            if space in text and isinstance(node, Text):
+                node.data = _UNUSUAL_SPACE.sub(" ", text)
+                break
+
+
+def has_unusual_emphasis(root: Element) -> bool:
+    """Whether there is emphasis beyond ASCII, whose punctuation turbohtml misjudges."""
+    return not all(each.text.isascii() for each in root.iter_elements(EMPHASIS_MARKS.keys()))
 
 
 def drop_unwritable_marks(root: Element) -> None:
     """Drops emphasis that Markdown's marks cannot express, and joins pieces of code that touch."""
-    for inner in root.select(f"{_EMPHASIS} {_EMPHASIS}, {_CODE} {_CODE}"):
-        inner.tag = "span"
+    root.strip_tags(f"{_UNWRITTEN}, {_EMPHASIS} {_EMPHASIS}, {_CODE} :is({_CODE}, {_EMPHASIS})")
+    root.normalize()
     for element in root.select(_EMPHASIS):
         if not _can_be_marked(element):
-            element.tag = "span"
-    root.strip_tags("span")
+            element.unwrap()
     first = None
     for code in root.select(_CODE):
-        if first is not None and code.previous_sibling == first:
+        before = code.previous_sibling
+        if first is not None and before == first:
             first.append(code)
+            code.unwrap()
+        elif not code.text.strip() or "`" in _characters_beside(code):
             code.unwrap()
         else:
             first = code
 
 
 def write_emphasis(element: Element, markdown: str) -> str:
-    """turbohtml would write HTML for any emphasis around a curly quote or a dash."""
+    """The Markdown of emphasis that ``drop_unwritable_marks`` has left."""
     mark = EMPHASIS_MARKS[element.tag]
     text = element.text
     before = " " if text[0].isspace() else ""
@@ -73,25 +107,26 @@ def _can_be_marked(element: Element) -> bool:
     """A mark needs a space on its outer side, or else a letter on its inner side."""
     text = element.text
     inside = {inner.tag for inner in element.iter_elements()}
-    if not text.strip() or not inside <= _WITHIN_A_LINE:
+    if not text.strip() or not inside <= {"a", "code", "kbd", "samp"}:
         return False
-    is_plain = inside <= {"span"}
-    before = _character_beside(element, before=True)
-    after = _character_beside(element, before=False)
-    opens = before.isspace() or (before != "" and is_plain and text[0].isalnum())
-    closes = after.isspace() or (after != "" and is_plain and text[-1].isalnum())
+    if "|" in text and element.closest("table"):  # it would be escaped twice
+        return False
+    before, after = _characters_beside(element)
+    opens = before.isspace() or (before != "" and not inside and text[0].isalnum())
+    closes = after.isspace() or (after != "" and not inside and text[-1].isalnum())
     return opens and closes
 
 
-def _character_beside(node: Node, *, before: bool) -> str:
-    """A space at the edge of a block, and "" if other markup comes first."""
-    for _ in range(_MAX_LOOKAROUND):
-        beside = node.previous_sibling if before else node.next_sibling
-        if isinstance(beside, Text):
-            return beside.data[-1:] if before else beside.data[:1]
-        if beside is not None:
-            return " " if isinstance(beside, Element) and beside.tag == "br" else ""
-        if not isinstance(node.parent, Element) or node.parent.tag not in INLINE_TAGS:
-            return " "
-        node = node.parent
-    return ""
+def _characters_beside(element: Element) -> tuple[str, str]:
+    """The one before and the one after: a space at a line's edge, and "" for other markup."""
+    before = _text_beside(element.previous_sibling)
+    after = _text_beside(element.next_sibling)
+    return before[-1:], after[:1]
+
+
+def _text_beside(node: Node | None) -> str:
+    if isinstance(node, Text):
+        return node.data
+    if node is None:
+        return " "
+    return " " if isinstance(node, Element) and node.tag in ("br", "p") else ""

@@ -12,6 +12,9 @@ from ladon_scrapy.content.nesting import outermost
 from ladon_scrapy.content.prose import narrow, prose_length, remove_teasers, remove_twins
 from ladon_scrapy.content.visibility import is_hidden, remove_non_text, remove_unseen
 
+_SAYS_ARTICLE = (
+    'meta:is([property="og:type"][content=article], [property="article:published_time"])'
+)
 _MAIN = "main, [role=main]"
 _ENOUGH_PROSE = 500  # characters
 _ENOUGH_OF_THE_PROSE = 0.25
@@ -24,11 +27,10 @@ def main_markdown(document: Document, resolve: Resolve) -> str:
     body = next(document.iter_elements("body"), None)
     if body is None:
         return ""
-    is_article = document.select_one('meta[property="og:type"][content=article]') is not None
+    is_article = document.select_one(_SAYS_ARTICLE) is not None
     root = _without_boilerplate(body, is_article=is_article)
     content = narrow(root, is_article=is_article)
-    if is_article:
-        remove_teasers(content)
+    remove_teasers(content, is_article=is_article)
     remove_twins(content)
     if not content.select_one("h1"):
         title = root.select_one("h1") or _title(body)

@@ -15,6 +15,8 @@ from ladon_scrapy.content.code import prepare_code
 from ladon_scrapy.content.inline import (
     EMPHASIS_MARKS,
     drop_unwritable_marks,
+    has_unusual_emphasis,
+    prepare_breaks,
     prepare_text,
     write_emphasis,
 )
@@ -58,9 +60,10 @@ def write(element: Element, resolve: Resolve) -> str:
     prepare_links(root, resolve)
     prepare_code(root)
     prepare_tables(root)
+    prepare_breaks(root)
     options = _OPTIONS
-    markdown = root.to_markdown(options)
-    if _INLINE_HTML.search(markdown):
+    markdown = None if has_unusual_emphasis(root) else root.to_markdown(options)
+    if markdown is None or _INLINE_HTML.search(markdown):
         drop_unwritable_marks(root)
         options = _OWN_EMPHASIS
         markdown = root.to_markdown(options)

@@ -74,8 +74,10 @@ def is_panel(element: Element) -> bool:
 
 @lru_cache(maxsize=8192)
 def _words_in(name: str) -> frozenset[str]:
-    if name.islower() and _CLUES.isdisjoint(name.encode().translate(_LETTERS_ONLY).split()):
-        return frozenset()  # as for most names, in a fifth of the time
+    if name.islower():
+        letters = name.encode(errors="replace").translate(_LETTERS_ONLY)
+        if _CLUES.isdisjoint(letters.split()):
+            return frozenset()  # as for most names, in a fraction of the time
     classes = name.split()
     plain = [
         each

@@ -1,5 +1,6 @@
 """Narrows a page to its prose, which is the text outside links."""
 
+from collections import defaultdict
 from itertools import islice
 
 from turbohtml import Element
@@ -8,13 +9,14 @@ from ladon_scrapy.content.tables import holds_data
 
 _CONTAINERS = ("div", "section", "article", "main", "form", "center", "span", "font")
 _LAYOUT = ("tbody", "tr", "td")
-_HEADINGS = "h1, h2, h3"
+_ANCESTORS_OF_A_TEASER = 6
 _DEEPEST = 40
 # Shares of the prose.
 _NEARLY_ALL = 0.85
 _MOST = 0.7
 _HALF = 0.5
 _IN_PARAGRAPHS = 0.4
+_LINKS_OF_A_LISTING = 0.35
 # Counts of characters.
 _TOO_LITTLE_TO_JUDGE = 200
 _LINE = 60
@@ -80,7 +82,7 @@ def _has_more_beside(chosen: Element, siblings: dict[Element, int], *, is_articl
             continue
         if sibling.tag in ("pre", "h2", "h3") or sibling.select_one("pre, th"):
             return True
-        if is_before and not is_article and (sibling.tag == "h1" or sibling.select_one(_HEADINGS)):
+        if is_before and not is_article and sibling.select_one("h2, h3"):
             return True
         is_more = length > _LINE and (sibling.tag == "p" or _is_alike(sibling, chosen))
         if is_more and (not is_article or prose_length(sibling) > _HALF * length):
@@ -94,29 +96,41 @@ def _is_alike(one: Element, other: Element) -> bool:
     return one.tag != "div" or bool(one.attr("class"))
 
 
-def remove_teasers(article: Element) -> None:
-    """Among an article's prose, a block that is mostly links points to other articles."""
-    in_links: dict[Element, int] = {}
-    total = 0
-    for link in article.select("a[href]"):
-        length = len(link.text.strip())
-        total += length
-        for block in islice(link.ancestors, 6):
-            if block == article or not isinstance(block, Element):
-                break
-            in_links[block] = in_links.get(block, 0) + length
-    if total > _HALF * len(article.text):
+def remove_teasers(content: Element, *, is_article: bool) -> None:
+    """Amid prose, a block that is mostly links points to other pages.
+
+    Outside articles it must have a picture too, since a manual's lists of links are content.
+    """
+    if not is_article and not content.select_one("img"):
         return
-    teasers = []
-    for block, linked in in_links.items():
-        if block.tag in ("div", "section"):
-            is_teaser = linked > _HALF * len(block.text.replace("  ", ""))
-        else:
-            is_teaser = block.tag == "p" and linked > max(_HEADLINE, _NEARLY_ALL * len(block.text))
-        if is_teaser and not block.closest("table, li, pre") and not block.select_one("h1, pre, th"):
-            teasers.append(block)
+    links = {link: len(link.text.strip()) for link in content.select("a[href]")}
+    if sum(links.values()) > (_HALF if is_article else _LINKS_OF_A_LISTING) * len(content.text):
+        return
+    in_links: defaultdict[Element, int] = defaultdict(int)
+    for link, length in links.items():
+        for block in islice(link.ancestors, _ANCESTORS_OF_A_TEASER):
+            if block == content or not isinstance(block, Element):
+                break
+            in_links[block] += length
+    teasers = [
+        block
+        for block, linked in in_links.items()
+        if _is_teaser(block, linked) and (is_article or block.select_one("img"))
+    ]
     for teaser in teasers:
         teaser.extract()
+
+
+def _is_teaser(block: Element, linked: int) -> bool:
+    if block.tag in ("div", "section"):
+        is_mostly_links = linked > _HALF * len(block.text.replace("  ", ""))
+    elif block.tag == "p":
+        is_mostly_links = linked > _HEADLINE and linked > _NEARLY_ALL * len(block.text)
+    else:
+        return False
+    if not is_mostly_links or block.closest("table, li, pre"):
+        return False
+    return block.select_one("h1, pre, th") is None
 
 
 def remove_twins(content: Element) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime
+from itertools import filterfalse
 
 from turbohtml import Document
 
@@ -38,6 +39,7 @@ _FORMATS = [
 ]
 _HAS_YEAR = re.compile(_YEAR)
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:")
+_OF_SOMETHING_ELSE = re.compile("edited|modified|retrieved|generated|joined", re.IGNORECASE)
 _IN_URL = re.compile(r"/(\d{4}/\d\d/\d\d)/")
 
 
@@ -60,8 +62,7 @@ def _candidates(
         yield one_line(marked.attr("content") or marked.attr("datetime") or marked.text)
     yield from declared.json_ld("dateCreated")
     yield from _IN_URL.findall(url)
-    yield from around.times
-    yield from around.lines
+    yield from filterfalse(_OF_SOMETHING_ELSE.search, filter(_HAS_YEAR.search, around.lines))
     times = document.select("time[datetime]:not(footer *, aside *)")
     if len(times) == 1:
         yield one_line(times[0].attr("datetime"))
