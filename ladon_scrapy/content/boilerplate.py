@@ -35,7 +35,9 @@ def remove_boilerplate(body: Element, *, is_article: bool) -> None:
     with_role = [(element, element.attr("role")) for element in body.select("[role]")]
     frame = [element for element, role in with_role if role in _FRAME_ROLES]
     frame += body.iter_elements(("nav", "footer"))
-    pruner.remove_frame(_concealed(body) + [each for each in frame if not _is_content(each)])
+    pruner.remove_frame(
+        _concealed(body) + [each for each in frame if not each.matches(_PART_OF_A_DOCUMENT)]
+    )
 
     named = names.by_word(body)
     pruner.remove_frame(each for each in named[names.HIDDEN] if not _opens_later(each))
@@ -62,6 +64,7 @@ class _Pruner:
     def __init__(self, body: Element) -> None:
         self.body = body
         self.around_landmarks = with_ancestors(body.select(_LANDMARKS))
+        self.tables_of_data = {header.closest("table") for header in body.select("th")}
 
     def remove_frame(self, elements: Iterable[Element]) -> None:
         """Only one that has the title and most of the text stays."""
@@ -91,7 +94,9 @@ class _Pruner:
         """A kind of element that holds much of the text is the content, as a list's cards are."""
         limit = _MUCH_OF_THE_PAGE * _length(self.body)
         present = self._present(element for kind in kinds for element in kind)
-        lengths = {element: _length(element) for element in present if not _is_content(element)}
+        lengths = {
+            element: _length(element) for element in present if not self._is_content(element)
+        }
         small = {
             element
             for element, length in lengths.items()
@@ -106,7 +111,9 @@ class _Pruner:
     def _remove_unless_alone(self, elements: list[Element], least: int) -> None:
         elements = self._present(elements)
         wrappers = self._wrappers(elements, _MUCH_OF_THE_PAGE)
-        elements = [each for each in elements if each not in wrappers and not _is_content(each)]
+        elements = [
+            each for each in elements if each not in wrappers and not self._is_content(each)
+        ]
         if not elements:
             return
         removed = sum(map(_length, outermost(elements)))
@@ -119,6 +126,17 @@ class _Pruner:
             return set()
         limit = share * _length(self.body)
         return {each for each in elements if each in suspects and _length(each) > limit}
+
+    def _is_content(self, element: Element) -> bool:
+        """A name says nothing against a part of some code, of a table of data or of a sentence."""
+        if element.tag in ("aside", "nav", "footer"):
+            return element.matches(_PART_OF_A_DOCUMENT)
+        if element.tag == "button":
+            return False
+        around = element.closest("pre, code, table")
+        if around is not None and (around.tag != "table" or around in self.tables_of_data):
+            return True
+        return _is_in_sentence(element)
 
     def _present(self, elements: Iterable[Element]) -> list[Element]:
         return [each for each in dict.fromkeys(elements) if self.body in each.ancestors]
@@ -173,15 +191,7 @@ def _is_title(element: Element) -> bool:
     return False
 
 
-def _is_content(element: Element) -> bool:
-    """A name says nothing against a part of some code, of a table of data or of a sentence."""
-    if element.tag in ("aside", "nav", "footer"):
-        return element.matches(_PART_OF_A_DOCUMENT)
-    if element.tag == "button":
-        return False
-    around = element.closest("pre, code, table")
-    if around is not None and (around.tag != "table" or around.select_one("th")):
-        return True
+def _is_in_sentence(element: Element) -> bool:
     if element.tag not in ("a", "span", "time", "em", "strong", "abbr"):
         return False
     sides = (element.previous_sibling, element.next_sibling)

@@ -8,6 +8,7 @@ from turbohtml import Element, Node, Text
 
 from ladon_scrapy.content.declared import one_line
 
+_NO_BYLINE = "script, style, footer:not(article *), .footer, #footer"
 _NODES_AFTER = 600
 _NODES_BEFORE = 40
 _MOST_LINES = 60
@@ -39,7 +40,7 @@ def _lines(nodes: Iterable[Node]) -> list[str]:
     for node in nodes:
         if type(node) is Text:
             text = node.data.strip()
-            if 0 < len(text) <= _LONGEST_LINE and not node.closest("script, style"):
+            if 0 < len(text) <= _LONGEST_LINE and not node.closest(_NO_BYLINE):
                 lines.append(one_line(text))
         elif type(node) is Element:
             tag = node.tag

@@ -1,4 +1,4 @@
-"""Code blocks with their language, and the links inside code."""
+"""Code blocks with their language, formulas, and the links inside code."""
 
 import re
 from itertools import islice
@@ -17,6 +17,8 @@ _INLINE_CODE = ":is(code, kbd, samp)"
 
 def prepare_code(root: Element) -> None:
     """Markdown's code is plain text, so links move out of it and its language is put in front."""
+    for formula in root.select("math:not(math *)"):
+        _prepare_formula(formula)
     blocks = root.select("pre:not(pre *)")
     if blocks:
         root.remove(_LINE_NUMBERS)
@@ -25,6 +27,16 @@ def prepare_code(root: Element) -> None:
     if root.select_one(f"{_INLINE_CODE} a[href]"):
         for code in root.select(f"{_INLINE_CODE}:not({_INLINE_CODE} *):has(a[href])"):
             _put_code_inside_links(code)
+
+
+def _prepare_formula(formula: Element) -> None:
+    """Its TeX source keeps the fractions and exponents that its text loses."""
+    source = formula.select_one('annotation[encoding="application/x-tex"]')
+    tex = source.text if source else formula.attr("alttext")
+    if tex:
+        formula.replace_with(Element("code", None, [Text(tex.strip())]))
+    else:
+        formula.replace_with(Text(formula.remove("annotation").text))
 
 
 def _prepare_block(block: Element) -> None:
@@ -64,5 +76,7 @@ def _put_code_inside_links(code: Element) -> None:
     code.strip_tags(_INLINE_CODE)
     code.normalize()
     code.tag = "span"
+    if code.select_one("div, p, li, table, pre"):
+        return
     for text in [node for node in code.descendants if isinstance(node, Text)]:
         text.wrap(Element("code"))

@@ -11,6 +11,7 @@ Item = Mapping[str, Any]
 # Items of these types tell of something other than the page.
 _OTHER_TYPES = ("WebSite", "Organization", "Person", "ImageObject", "Review", "Comment")
 _MAX_LENGTH = 10_000
+_MOST_VALUES = 50
 
 
 class Declared:
@@ -40,9 +41,9 @@ class Declared:
 
     def json_ld_lists(self, name: str, field: str) -> Iterator[list[str]]:
         """The values of a property, as one list for each item."""
-        for item in self.items:
+        for item in self.items[:_MOST_VALUES]:
             values = item.get(name)
-            values = values if isinstance(values, list) else [values]
+            values = values[:_MOST_VALUES] if isinstance(values, list) else [values]
             texts = (self._text(value, field) for value in values)
             yield [text for text in texts if text]
 

@@ -22,11 +22,13 @@ EMPHASIS_MARKS = {
 _EMPHASIS = f":is({', '.join(EMPHASIS_MARKS)})"
 _CODE = ":is(code, kbd, samp)"
 _MARKED = frozenset((*EMPHASIS_MARKS, "code", "kbd", "samp"))
-# These leave no trace in Markdown. Without them, what stands side by side is siblings.
-_UNWRITTEN = (
-    "a:not([href]), abbr, bdi, big, button, cite, dfn, font, ins, label, mark, small, span, sub, "
-    "sup, time, tt, u, var, wbr"
+_BLOCKS = (
+    "address, article, aside, blockquote, dd, details, div, dl, dt, figcaption, figure, footer, "
+    "h1, h2, h3, h4, h5, h6, header, hr, li, main, menu, nav, ol, p, pre, section, summary, "
+    "table, tbody, td, tfoot, th, thead, tr, ul"
 )
+# These leave no trace in Markdown. Without them, what stands side by side is siblings.
+_UNWRITTEN = f":not({_BLOCKS}, {_EMPHASIS}, {_CODE}, a[href], br, img, input, q), a[href] a"
 
 
 def prepare_text(root: Element) -> None:

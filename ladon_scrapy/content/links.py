@@ -8,12 +8,16 @@ from turbohtml import Element
 Resolve = Callable[[str], str]
 """Makes a link of the page absolute, or raises ``ValueError``."""
 
-MAX_URL_CHARACTERS = 100_000_000
-_SCHEMES = ("http:", "https:", "ftp:", "file:", "mailto:", "tel:")
+MAX_URL_CHARACTERS = 20_000_000
+_UNSAFE_SCHEMES = ("javascript:", "vbscript:", "data:", "blob:", "about:")
 _PLAIN_FRAGMENT = re.compile(r"[\w.:%/-]*", re.ASCII)
 PERMALINK_SIGNS = frozenset("¶#§🔗\u200b")
 _IMAGE_SOURCES = ("data-src", "data-lazy-src", "data-original", "src")
 _LONG_URL = 200
+
+
+class TooLargeError(ValueError):
+    """The page would give far more Markdown than any real page does."""
 
 
 def absolute(link: str, resolve: Resolve) -> str:
@@ -22,7 +26,7 @@ def absolute(link: str, resolve: Resolve) -> str:
         url = resolve(link)
     except ValueError:
         return ""
-    return url if url.startswith(_SCHEMES) else ""
+    return "" if url.startswith(_UNSAFE_SCHEMES) else url
 
 
 def prepare_links(root: Element, resolve: Resolve) -> None:
@@ -54,6 +58,9 @@ def _prepare_image(image: Element, urls: "_Urls") -> None:
         url = urls.of(source) if source else ""
         if url:
             image.attrs["src"] = url
+            alt = image.attr("alt") or ""
+            if not alt.isprintable():
+                image.attrs["alt"] = " ".join(alt.split())
             return
     image.extract()
 
@@ -67,6 +74,7 @@ class _Urls:
         self.characters = 0
 
     def of(self, link: str) -> str:
+        """The link's URL, or "" if it has none."""
         target, _, fragment = link.partition("#")
         if fragment and not target.endswith(" ") and _PLAIN_FRAGMENT.fullmatch(fragment):
             fragment = "#" + fragment
@@ -77,14 +85,14 @@ class _Urls:
         if url is None:
             url = absolute(target, self.resolve)
             self.known[target] = url
-        if len(url) > _LONG_URL:
-            self.count(len(url))
+        if len(url) > _LONG_URL or len(fragment) > _LONG_URL:
+            self.count(len(url) + len(fragment))
         return url and url + fragment
 
     def count(self, characters: int) -> None:
         """A long base URL and many short links would make a small page fill the memory."""
         self.characters += characters
         if self.characters > MAX_URL_CHARACTERS:
-            raise ValueError(
+            raise TooLargeError(
                 f"the page's links would take over {MAX_URL_CHARACTERS:,} characters of Markdown"
             )

@@ -33,6 +33,8 @@ _TABLE_RULE_AFTER_BREAK = re.compile(r"(?:  |\\)\n[ >]*+[|:][|: ]*+-[-|: ]*+$", 
 _TAKEN_FOR_INLINE = ("center", "dialog", "fieldset", "form", "hgroup", "legend", "search")
 _INDENTED = ":is(ul, ol, menu, blockquote)"
 _INDENTED_TOO_FAR = f"{_INDENTED} " * 8 + ":is(ul, ol, menu, blockquote, li)"
+_WITH_A_SHAPE = "ul, ol, menu, li, blockquote, table, thead, tbody, tfoot, tr, td, th"
+_BLOCK_HTML = re.compile(r"</(?:ul|ol|menu|li|blockquote|table)>")
 _INLINE_HTML = re.compile(r"</(?:strong|em|del|s|code)>")
 
 
@@ -61,6 +63,15 @@ def write(element: Element, resolve: Resolve) -> str:
     prepare_code(root)
     prepare_tables(root)
     prepare_breaks(root)
+    markdown = _render(root)
+    if _has_html_blocks(markdown, root):  # a shape that nothing above has foreseen
+        for block in root.select(_WITH_A_SHAPE):
+            block.tag = "div"
+        markdown = _render(root)
+    return markdown
+
+
+def _render(root: Element) -> str:
     options = _OPTIONS
     markdown = None if has_unusual_emphasis(root) else root.to_markdown(options)
     if markdown is None or _INLINE_HTML.search(markdown):
@@ -70,3 +81,9 @@ def write(element: Element, resolve: Resolve) -> str:
     if root.select_one("br") and _TABLE_RULE_AFTER_BREAK.search(markdown):
         return root.to_markdown(replace(options, escaping=Markdown.Escaping(mode="all")))
     return markdown
+
+
+def _has_html_blocks(markdown: str, root: Element) -> bool:
+    """It would carry the page's attributes. Tags that the page shows as text do not count."""
+    in_markdown = len(_BLOCK_HTML.findall(markdown))
+    return in_markdown > 0 and in_markdown != len(_BLOCK_HTML.findall(root.text))

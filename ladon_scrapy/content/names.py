@@ -18,8 +18,8 @@ FURNITURE = _words(
     actions ad ads advert advertisement author bio breadcrumb breadcrumbs btn buttons byline
     controls cta date disclaimer facets feedback filters footer login menu meta nav navbar
     navfooter navheader navigation newsletter pagination paywall popover popular print promo
-    recommendations recommended related rollover share sharing sidebar signature signup similar skip social
-    sort subscribe tags toolbar tooltip trending
+    recommendations recommended related rollover share sharing sidebar signature signup
+    similar skip social sort subscribe tags toolbar tooltip trending
     catlinks editsection jump noprint printfooter redirectedfrom
     """
 )
@@ -59,7 +59,7 @@ def by_word(root: Element) -> defaultdict[str, list[Element]]:
     # A section's or a heading's id is made from its title, which may be about cookies.
     for element in root.select("div[id]:not(.section), ul[id]"):
         by_name[element.attr("id")].append(element)
-    found = defaultdict(list)
+    found: defaultdict[str, list[Element]] = defaultdict(list)
     for name, elements in by_name.items():
         for word in _words_in(name[:_LONGEST_NAME]) if name else ():
             found[word] += elements
@@ -85,7 +85,7 @@ def _words_in(name: str) -> frozenset[str]:
         if not each.startswith(_ABOUT_SOMETHING_ELSE) and ":" not in each and "[" not in each
     ]
     words = _TELLING.intersection(map(str.lower, _WORD.findall(" ".join(plain))))
-    if _NOT_ON_DESKTOP.isdisjoint(classes):
-        if _HIDDEN_AT_FIRST.isdisjoint(classes) or _SHOWN_WHEN_WIDE.search(name):
-            return words
-    return words | {HIDDEN}
+    stays_hidden = not _HIDDEN_AT_FIRST.isdisjoint(classes) and not _SHOWN_WHEN_WIDE.search(name)
+    if stays_hidden or not _NOT_ON_DESKTOP.isdisjoint(classes):
+        return words | {HIDDEN}
+    return words

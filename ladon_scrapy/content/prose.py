@@ -1,9 +1,9 @@
 """Narrows a page to its prose, which is the text outside links."""
 
 from collections import defaultdict
-from itertools import islice
+from itertools import chain, islice
 
-from turbohtml import Element
+from turbohtml import Element, Text
 
 from ladon_scrapy.content.tables import holds_data
 
@@ -75,6 +75,9 @@ def _is_container(element: Element) -> bool:
 
 def _has_more_beside(chosen: Element, siblings: dict[Element, int], *, is_article: bool) -> bool:
     """Whether more of the same text stands beside it: a heading, code, or a section like it."""
+    beside = chain(chosen.previous_siblings, chosen.next_siblings)
+    if any(isinstance(node, Text) and len(node.data.strip()) > _LINE for node in beside):
+        return True
     is_before = True
     for sibling, length in siblings.items():
         if sibling == chosen:

@@ -115,9 +115,6 @@ def _break_at_code(table: Element) -> list[Element]:
 
 def _take_apart(root: Element, grids: set[Element]) -> None:
     """Makes a plain block of every other table, and of rows and cells that stand alone."""
-    for grid in grids:
-        grid.attrs["data-ladon-grid"] = ""
-    for part in root.select(
-        f":is({', '.join(_PARTS)}):not([data-ladon-grid], [data-ladon-grid] *)"
-    ):
+    parts = [part for part in root.iter_elements(_PARTS) if part.closest("table") not in grids]
+    for part in parts:
         part.tag = "div"

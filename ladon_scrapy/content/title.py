@@ -12,7 +12,7 @@ from ladon_scrapy.content.visibility import remove_unseen
 
 _SEPARATOR = re.compile(r" (?:[|–—·•»-]|::) ")
 _WORD = re.compile(r"\w+")
-_MOST_HEADINGS = 12
+_MOST_HEADINGS = 8
 
 
 class Title(NamedTuple):

@@ -6,10 +6,11 @@ from turbohtml import Element
 
 _NON_TEXT = (
     "script", "style", "template", "noembed", "noframes", "title", "svg", "canvas", "iframe",
-    "object", "video", "audio", "select", "datalist", "textarea", "annotation", "annotation-xml",
+    "object", "video", "audio", "select", "datalist", "textarea", "annotation-xml",
     "rp",
 )  # fmt: skip
 _MAY_BE_HIDDEN = "[hidden], [style*=none i], [style*=hidden i], noscript, dialog:not([open])"
+_LONGEST_STYLE = 2000
 _HIDING_STYLE = re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
 
 
@@ -37,4 +38,4 @@ def is_hidden(element: Element) -> bool:
         return True
     if element.attr("hidden") not in (None, "until-found"):
         return True
-    return _HIDING_STYLE.search(element.attr("style") or "") is not None
+    return _HIDING_STYLE.search(element.attr("style") or "", 0, _LONGEST_STYLE) is not None
