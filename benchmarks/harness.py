@@ -21,6 +21,7 @@ PEERS = {
     "crawlee-browser": ["crawlee[playwright]==1.11.*"],
     "scrapling": ["scrapling[fetchers]==0.5.*", "markdownify"],
     "crawl4ai": ["crawl4ai==0.9.*"],
+    "trafilatura": ["trafilatura==2.4.*"],
 }
 _EXTRACTOR = ["frostwork>=0.2.2", "ada-url>=4"]  # manuals.py runs each peer with it too
 _LONGEST_RUN = 900
