@@ -35,6 +35,7 @@ _INDENTED = ":is(ul, ol, menu, blockquote)"
 _INDENTED_TOO_FAR = f"{_INDENTED} " * 8 + ":is(ul, ol, menu, blockquote, li)"
 _WITH_A_SHAPE = "ul, ol, menu, li, blockquote, table, thead, tbody, tfoot, tr, td, th"
 _BLOCK_HTML = re.compile(r"</(?:ul|ol|menu|li|blockquote|table)>")
+_PROBE = "data-written-as-html"
 _INLINE_HTML = re.compile(r"</(?:strong|em|del|s|code)>")
 
 
@@ -84,6 +85,10 @@ def _render(root: Element) -> str:
 
 
 def _has_html_blocks(markdown: str, root: Element) -> bool:
-    """It would carry the page's attributes. Tags that the page shows as text do not count."""
-    in_markdown = len(_BLOCK_HTML.findall(markdown))
-    return in_markdown > 0 and in_markdown != len(_BLOCK_HTML.findall(root.text))
+    """Whether turbohtml fell back on HTML, which would carry the page's attributes."""
+    if not _BLOCK_HTML.search(markdown):
+        return False
+    # The page may only be showing such tags as text. An attribute shows in real ones alone.
+    for block in root.select(_WITH_A_SHAPE):
+        block.attrs[_PROBE] = ""
+    return _PROBE in root.to_markdown(_OPTIONS)

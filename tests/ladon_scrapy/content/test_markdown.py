@@ -144,3 +144,12 @@ def test_a_row_or_a_cell_can_be_matched_alone():
 def test_a_formula_gives_its_tex():
     tex = '<annotation encoding="application/x-tex">x^2</annotation>'
     assert markdown_of(f"<math><msup><mi>x</mi><mn>2</mn></msup>{tex}</math>") == "`x^2`"
+
+
+def test_a_misnested_list_brings_no_html_along():
+    image = "<img src=/x onerror=go()>"
+    assert markdown_of(f"<ol><ol><ol><li><dd><li>{'<ol>' * 5}{image}") == "![](http://a/x)"
+
+
+def test_a_list_that_shows_tags_stays_a_list():
+    assert markdown_of("<ul><li><code>&lt;/ul&gt;</code></ul>") == "- `</ul>`"
