@@ -88,11 +88,11 @@ def _crawl(options: Namespace, settings: Settings) -> Summary:
     return summary
 
 
-def _fork_workers(options: Namespace) -> None:
-    if options.workers is not None:
+def fork_workers(count: str | None) -> None:
+    if count is not None:
         from ladon_scrapy.workers.local import fork_ahead
 
-        fork_ahead(OPTIONS["workers"].parse(options.workers))
+        fork_ahead(OPTIONS["workers"].parse(count))
 
 
 def run(options: Namespace) -> int:
@@ -100,7 +100,7 @@ def run(options: Namespace) -> int:
 
 
 def run_with(options: Namespace, settings: Settings) -> int:
-    _fork_workers(options)
+    fork_workers(options.workers)
     feeds = feeds_from_flags(settings, options.output, options.overwrite_output)
     settings.set("FEEDS", feeds, "cmdline")
     summary = _crawl(options, settings)

@@ -35,21 +35,28 @@ class Repeats:
 
     def twins(self, url: str, page: Page, result: Result[Any], descent: Descent) -> list[Twin]:
         """The URLs that would be kept in place of ``url`` if they serve the same, best first."""
-        if "#" in url:  # the routes of an application share its shell, and its canonical link
-            return []
-        candidates = [(other, False) for other in self._scope.plainer_spellings(url)]
-        if (source := descent.source()) is not None:
-            candidates.append((source, False))
-        if (canonical := page.link("canonical")) is not None:
-            candidates.append((canonical, True))
         twins: dict[str, Twin] = {}
-        for candidate, has_other_links in candidates:
+        for candidate, has_other_links in self._candidates(url, page, descent):
             if candidate == url:
                 continue
             other, refusal = self._scope.check(candidate)
             if refusal is None and other != url and other not in twins:
                 twins[other] = Twin(other, self._fingerprint_at(other, result), has_other_links)
         return list(twins.values())
+
+    def _candidates(self, url: str, page: Page, descent: Descent) -> list[tuple[str, bool]]:
+        address, _, route = url.partition("#")
+        if route:
+            # Routes share their shell and its canonical link. A route's query may be a heading.
+            return [(f"{address}#{route.partition('?')[0]}", False)]
+        candidates = [(other, False) for other in self._scope.plainer_spellings(url)]
+        source = descent.source()
+        if source is not None:
+            candidates.append((source, False))
+        canonical = page.link("canonical")
+        if canonical is not None:
+            candidates.append((canonical, True))
+        return candidates
 
     async def original(self, url: str, twins: Sequence[Twin], fetcher: Fetcher) -> Twin | None:
         """The twin that stands for the page at ``url``, or ``None`` if the page is to be kept.

@@ -36,7 +36,8 @@ def fork_ahead(count: int) -> None:
     It must be called before there is a loop or an open file to copy. Where a fork is not safe it
     does nothing, and the run starts new interpreters, as it does to replace a worker.
     """
-    if sys.platform != "linux" or threading.active_count() > 1:
+    has_reactor = "twisted.internet.reactor" in sys.modules
+    if sys.platform != "linux" or has_reactor or threading.active_count() > 1:
         return
     for module in _SLOW_IMPORTS:
         import_module(module)

@@ -1,6 +1,7 @@
 """``scrapy crawl``. The stock one refuses the names of compressed feeds and of databases."""
 
 from argparse import Namespace
+from contextlib import suppress
 
 from scrapy import exceptions
 from scrapy.commands import crawl
@@ -17,6 +18,11 @@ class Command(crawl.Command):
         append, overwrite = opts.output, opts.overwrite_output
         opts.output = opts.overwrite_output = None
         super().process_options(args, opts)
+        if args == ["ladon"] and "workers" in opts.spargs:
+            from ladon_scrapy.cli.crawl import fork_workers
+
+            with suppress(UsageError):  # the spider reports it
+                fork_workers(opts.spargs["workers"])
         if not (args and (append or overwrite)):
             return
         settings = self.settings

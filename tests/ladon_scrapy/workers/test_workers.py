@@ -1,12 +1,13 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import psutil
 import pytest
 from dask_cluster import dask_cluster
 from ports import free_port
-from running import finish, read_feed, run, start, tree_flags, until
+from running import finish, read_feed, run, scrapy_crawl, start, tree_arguments, tree_flags, until
 from sites import in_turn, reply
 from trees import plant
 
@@ -86,6 +87,18 @@ def test_a_terminals_ctrl_c_stops_the_driver_and_through_it_the_workers(site):
     result = finish(driver, timeout=30)
     assert result.returncode == 130 and "0 failed" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only there")
+def test_forked_workers_end_when_their_driver_is_killed(site):
+    plant(site, 1, 400, delay=0.05)
+    driver = scrapy_crawl(*tree_arguments(site), "-a", "workers=2", launch=start)
+    until(lambda: len(site.hits) > 20)
+    process = psutil.Process(driver.pid)
+    commands = [worker.cmdline() for worker in process.children()]
+    assert commands == [process.cmdline()] * 2
+    driver.kill()
+    finish(driver, timeout=30)  # its pipes close only once the workers have ended too
 
 
 def test_an_unreachable_cluster(site):
