@@ -106,11 +106,20 @@ class EncodedRefs(Sequence[object]):
 
 def address_of(ref: object) -> str | None:
     """What a ref is known by while its other parts change: its key, or else its URL."""
+    if type(ref) is Ref and ref.key is None and _is_plain_url(ref.url):
+        return ref.url
     if isinstance(ref, Ref | str):
         return _utf8(redact(str(follow_key(ref))))
     fields = fields_of(ref) or ref
     url = fields.get("url") if isinstance(fields, Mapping) else None
     return _utf8(redact(url)) if isinstance(url, str) else None
+
+
+def _is_plain_url(url: object) -> bool:
+    """Whether it is its own address, as nearly every URL is."""
+    if type(url) is not str or "#" in url or "@" in url:
+        return False
+    return url.isascii() and url.count("/") > 2
 
 
 def _utf8(text: str) -> str:

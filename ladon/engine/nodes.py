@@ -52,8 +52,13 @@ class Counts:
         return {name: getattr(self, name) for name in names}
 
     def add(self, other: Counts) -> None:
-        for name in self.__slots__:
-            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.planned += other.planned
+        self.saved += other.saved
+        self.failed += other.failed
+        self.dropped += other.dropped
+        self.unconsumed += other.unconsumed
+        self.failed_branches += other.failed_branches
+        self.skipped_branches += other.skipped_branches
 
 
 @dataclass(slots=True, eq=False)

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
@@ -59,13 +59,26 @@ class Batches:
         self._thread = threading.Thread(target=self._commit_late, name="ladon-journal", daemon=True)
         self._thread.start()
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
+    def reading(self) -> AbstractContextManager[None]:
         """Use the connection. It does not show the batch."""
-        with self.lock, explained(self._folder):
+        return self
+
+    def __enter__(self) -> None:
+        self.lock.acquire()
+        try:
             if self._broken is not None:
                 raise self._broken
-            yield
+            if not self._db.in_transaction:  # or each query would lock and unlock the file
+                self._db.execute("BEGIN")
+        except BaseException:
+            self.lock.release()
+            raise
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.lock.release()
+        if error is not None:
+            with explained(self._folder):
+                raise error
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -73,7 +86,6 @@ class Batches:
         with self.lock:
             try:
                 with self.reading():
-                    self._db.execute("BEGIN")
                     self.batch.write(self._db, self.draft)
                     yield
                     self._db.execute("COMMIT")
@@ -88,10 +100,10 @@ class Batches:
 
     def commit(self, *, to_disk: bool = False) -> None:
         """Commit now. ``to_disk`` also waits until a power cut could not undo it."""
-        with self.transaction():
-            pass
-        if to_disk:
-            with self.reading():
+        with self.lock, explained(self._folder):
+            with self.transaction():
+                pass
+            if to_disk:
                 self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def written(self) -> None:

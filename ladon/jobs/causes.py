@@ -26,7 +26,7 @@ def by_cause(entries: Iterable[LedgerEntry], keep: int | None) -> list[Cause]:
     """The commonest cause first, each with its first ``keep`` failures."""
     causes: dict[object, Cause] = {}
     for entry in entries:
-        gist = _PARTICULARS.sub("", entry.error[:200])
+        gist = _PARTICULARS.sub("", entry.error[:2000])[:100]
         cause = causes.setdefault((entry.stage, entry.error_type, entry.status, gist), Cause())
         cause.count += 1
         if keep is None or len(cause.entries) < keep:

@@ -41,6 +41,7 @@ _UNLISTED, _FOLLOWED, _PAGE, _GAP = -1, -2, -3, -4
 _OVER_LIMIT = 4
 """A state. The others had the numbers that they have now."""
 _MODES = {"refresh": Mode.REFRESH, "update": Mode.UPDATE, "update all": Mode.UPDATE_ALL}
+_MOVED_PLUGIN = "(ladon_scrapy.parsing.site:SitePlugin)", "(ladon_scrapy.sites.plugin:SitePlugin)"
 _SHARED = re.compile(r'\{"\$":"shared","v":"([0-9a-f]{32})"\}')
 _COLUMNS = "id, position, leaf, ref, state, gone, record, key, follow, keyed, id IN holders"
 
@@ -308,6 +309,8 @@ class Version2:
         self._ledger.note_feed("feed-migrated", True)
         self._db.execute("DELETE FROM facts WHERE name != 'id'")
         self._identity.pop("roots", None)
+        if "plugin" in self._identity:
+            self._identity["plugin"] = self._identity["plugin"].replace(*_MOVED_PLUGIN)
         self._ledger.set_fact("identity", self._identity)
 
 
