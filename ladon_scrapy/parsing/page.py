@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 from ladon.networking.types import Result
 from ladon.plugins.errors import unavailable_error
 from ladon_scrapy.parsing import markup
-from ladon_scrapy.parsing.limits import Allowance, PageError
+from ladon_scrapy.parsing.limits import Allowance, PageError, refusals_of_content
 from ladon_scrapy.parsing.links import (
     has_relation,
     header_links,
@@ -173,9 +173,11 @@ class Page:
         """The main content as Markdown, or else the elements that match ``css``."""
         from ladon_scrapy import content
 
-        if css is None:
-            return content.main_markdown(self.tree, self._source.resolve)
-        return content.to_markdown(self._source.elements(css), self._source.resolve)
+        elements = None if css is None else self._source.elements(css)
+        with refusals_of_content():
+            if elements is None:
+                return content.main_markdown(self.tree, self._source.resolve)
+            return content.to_markdown(elements, self._source.resolve)
 
     @cached_property
     def metadata(self) -> dict[str, str | None]:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from turbohtml import Element
 
-from ladon_scrapy.parsing.limits import Allowance
+from ladon_scrapy.parsing.limits import Allowance, refusals_of_content
 from ladon_scrapy.parsing.selectors import Query, elements_query, query_of
 from ladon_scrapy.parsing.source import Source
 from ladon_scrapy.parsing.text import whole_text
@@ -116,12 +116,15 @@ class FieldReader:
         return values
 
     def _value(self, field: Field, node: Any) -> Any:
-        matches = field.query.find(node)
+        matches = field.query.find(node, first_only=field.kind == "first")
         if self._is_watched:
             report_dropped_text(field.query, node, first_only=field.kind == "first")
         self._allowance.spend(_OVERHEAD * len(matches))
         if field.kind == "first":
             return self._converted(matches[0], field.ending) if matches else None
+        if field.kind == "all" and field.query.gives_strings:
+            self._allowance.spend(sum(map(len, matches)))
+            return matches
         if field.kind == "all":
             return [self._converted(match, field.ending) for match in matches]
         return [
@@ -150,7 +153,8 @@ class FieldReader:
             return number_in(match, self._source.language)
         from ladon_scrapy.content import to_markdown
 
-        return to_markdown([match], self._source.resolve)
+        with refusals_of_content():
+            return self._converted(to_markdown([match], self._source.resolve), "")
 
     def _url(self, element: Element) -> str:
         link = element.attr("href")
@@ -173,10 +177,9 @@ def report_dropped_text(query: Query, node: Any, *, first_only: bool = False) ->
     report = ON_DROPPED_TEXT.get()
     if report is None or any(part.ending != "text" for part in query.parts):
         return
-    elements = Query(query.css, [part.without_ending() for part in query.parts]).find(node)
-    texts = query.find(node)
-    if first_only:
-        elements, texts = elements[:1], texts[:1]
+    of_elements = Query(query.css, [part.without_ending() for part in query.parts])
+    elements = of_elements.find(node, first_only=first_only)
+    texts = query.find(node, first_only=first_only)
     given = "".join("".join(texts).split())
     for element in elements[:_MOST_CHECKED]:
         text = whole_text(element if isinstance(element, Element) else copy_of(element))

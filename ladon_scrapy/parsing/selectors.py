@@ -37,6 +37,12 @@ class Part(NamedTuple):
         return Part(_split(self)[0], "")
 
 
+class _Paths(NamedTuple):
+    from_node: XPath
+    from_matches: XPath
+    """From the elements that turbohtml's CSS engine has found."""
+
+
 class Query:
     """Finds elements, and strings for ``::text`` and ``::attr()``, in the page's order."""
 
@@ -44,30 +50,40 @@ class Query:
         self.css = css
         self.parts = parts
         self.needs_lxml = _ONLY_IN_LXML.search(css) is not None
+        self.gives_strings = all(part.ending in ("text", "attr") for part in parts)
         self.has_combinator = any(
             isinstance(part.elements, css_parser.CombinedSelector) for part in parts
         )
         starts, steps = zip(*map(_split, parts), strict=True)
         self._xpath = _xpath(parts, _TRANSLATOR)
-        self._by_xpath = XPath(self._xpath)
-        self._from_matches = XPath(" | ".join(f"$m{n}{step}" for n, step in enumerate(steps)))
-        self._plain_css = _plain_css_of(starts)
+        plain_css = _plain_css_of(starts)
+        self._whole_css = ", ".join(plain_css) if plain_css and not any(steps) else None
+        are_tag_names = all(isinstance(start, css_parser.Element) for start in starts)
+        self._plain_css = None if are_tag_names else plain_css  # XPath finds those as fast
+        from_matches = " | ".join(f"$m{n}{step}" for n, step in enumerate(steps))
+        self._all = _Paths(XPath(self._xpath), XPath(from_matches))
+        self._first = _Paths(XPath(f"({self._xpath})[1]"), XPath(f"({from_matches})[1]"))
         srcsets = [part for part in parts if part.attribute.endswith("srcset")]
         self.srcsets: Query | None = None
         """The query for those of its values that are lists of images."""
         if srcsets:
             self.srcsets = self if srcsets == parts else Query(css, srcsets)
 
-    def find(self, node: Any) -> Any:
+    def find(self, node: Any, *, first_only: bool = False) -> Any:
         """The matches in a document, or in an element of either tree, that element included."""
+        paths = self._first if first_only else self._all
         if isinstance(node, Element):
-            return self._by_xpath(node)
+            return paths.from_node(node)
         if not isinstance(node, Document):
-            return node.xpath(self._xpath_for(node), smart_strings=False)
+            matches = node.xpath(self._xpath_for(node), smart_strings=False)
+            return matches[:1] if first_only else matches
+        if self._whole_css is not None:
+            elements = node.select(self._whole_css)
+            return elements[:1] if first_only else elements
         if self._plain_css is None:
-            return self._by_xpath(node.root or node)
-        matches = {name: node.select(css) for name, css in self._plain_css.items()}
-        return self._from_matches(node, **matches)
+            return paths.from_node(node.root or node)
+        starts = {f"m{n}": node.select(css) for n, css in enumerate(self._plain_css)}
+        return paths.from_matches(node, **starts)
 
     def _xpath_for(self, element: Any) -> str:
         from lxml.html import HtmlMixin
@@ -145,7 +161,11 @@ def _split(part: Part) -> tuple[Any, str]:
     # In Scrapy, "p ::text" has the text of the <p> itself as well as that of its descendants.
     is_descendant = isinstance(elements, css_parser.CombinedSelector) and elements.combinator == " "
     if is_descendant and _is_any_element(elements.subselector):
-        return elements.selector, f"/descendant-or-self::*{step}"
+        is_text = part.ending == "text"
+        return (
+            elements.selector,
+            "/descendant::text()" if is_text else f"/descendant-or-self::*{step}",
+        )
     return elements, step
 
 
@@ -153,12 +173,10 @@ def _is_any_element(tree: Any) -> bool:
     return isinstance(tree, css_parser.Element) and not tree.element and not tree.namespace
 
 
-def _plain_css_of(trees: tuple[Any, ...]) -> dict[str, str] | None:
-    """The selectors by XPath variable, or None if XPath alone must do, or is as fast."""
-    if all(isinstance(tree, css_parser.Element) for tree in trees):
-        return None
+def _plain_css_of(trees: tuple[Any, ...]) -> list[str] | None:
+    """The selectors for turbohtml's CSS engine, or None if XPath must do."""
     try:
-        return {f"m{n}": _plain_css(tree) for n, tree in enumerate(trees)}
+        return [_plain_css(tree) for tree in trees]
     except LookupError:
         return None
 

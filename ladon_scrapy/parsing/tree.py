@@ -6,6 +6,7 @@ Scrapy's selectors read libxml2's tree instead. The two are the same for well-ne
 
 import copy
 import re
+from itertools import pairwise
 from typing import Any
 
 import turbohtml
@@ -21,6 +22,11 @@ _BODY_TAG = re.compile(rb"<(?:body|BODY)[\s>]")
 _FORM_TAG = re.compile(rb"<(?:form|FORM)[\s>]")
 _CELL_TAG = re.compile(rb"<(?:t[rdh]|T[RDH])[\s>]")
 _PREFORMATTED_TAG = re.compile(rb"<(?:pre|PRE|textarea|TEXTAREA)(?:\s[^<>]*+)?>([\r\n]?)")
+_END_A_PARAGRAPH = (
+    *("blockquote", "div", "dl", "form", "h1", "h2", "h3", "h4", "h5", "h6"),
+    *("hr", "ol", "p", "pre", "table", "ul"),
+)
+_ENDED_BY_PARAGRAPH = ":is(h1, h2, h3, h4, h5, h6, b, i, u) > p"  # in libxml2 alone
 _TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr")
 
 
@@ -59,29 +65,41 @@ def may_hide_markup(document: Document) -> bool:
 
 def as_in_libxml2(document: Document, utf8: bytes) -> Document | None:
     """The tree with the elements and text that libxml2 finds, or None if only libxml2 can tell."""
-    if _is_misnested(document, utf8):
+    strays = _stray_paragraphs(document)
+    if _is_misnested(document, utf8, strays):
         return None
     # A browser drops the line break that follows <pre> or <textarea>.
-    if not document.select("pre") and not document.select("textarea"):
+    has_preformatted = document.select("pre") or document.select("textarea")
+    line_breaks = _PREFORMATTED_TAG.findall(utf8) if has_preformatted else []
+    if not strays and not any(line_breaks):
         return document
-    line_breaks = _PREFORMATTED_TAG.findall(utf8)
-    if not any(line_breaks):
-        return document
+    paragraphs = document.select("p") if strays else []
     document = copy.copy(document)
-    elements = list(document.iter_elements(("pre", "textarea")))
-    if len(elements) != len(line_breaks):
+    for original, paragraph in zip(paragraphs, document.select("p"), strict=False):
+        if original in strays:
+            paragraph.extract()
+    preformatted = list(document.iter_elements(("pre", "textarea")))
+    if len(preformatted) != len(line_breaks):
         return None
-    for element, line_break in zip(elements, line_breaks, strict=True):
+    for element, line_break in zip(preformatted, line_breaks, strict=True):
         if line_break:
             element.insert(0, Text("\n"))
-            element.normalize()
+    if document.root is not None:
+        document.root.normalize()
     return document
 
 
-def _is_misnested(document: Document, utf8: bytes) -> bool:
+def _stray_paragraphs(document: Document) -> set[Element]:
+    """The empty paragraph that a browser makes of each ``</p>`` that has no start."""
+    empty = document.select("p:empty")
+    return {each for each in empty if each.position is None and not each.closest("noscript")}
+
+
+def _is_misnested(document: Document, utf8: bytes, strays: set[Element]) -> bool:
     """Whether the parser had to add, move or drop elements, which libxml2 does in other ways."""
     return (
-        _has_misplaced_paragraph(document)
+        any(map(_has_paragraph_cut_short, {stray.parent for stray in strays}))
+        or document.select(_ENDED_BY_PARAGRAPH) != []
         or _has_reopened_formatting(document)
         or _has_content_between_rows(document)
         or _has_dropped_tags(document, utf8)
@@ -89,15 +107,14 @@ def _is_misnested(document: Document, utf8: bytes) -> bool:
     )
 
 
-def _has_misplaced_paragraph(document: Document) -> bool:
-    """libxml2 ends a heading at a ``<p>``, and a browser ends a ``<p>`` at a ``<figure>``.
-
-    The browser then makes an empty paragraph of the ``</p>`` that is left over.
-    """
-    for paragraph in document.select("p:empty, :is(h1, h2, h3, h4, h5, h6, b, i, u) > p"):
-        is_supplied = paragraph.position is None and paragraph.closest("noscript") is None
-        if is_supplied or paragraph.text.strip():
-            return True
+def _has_paragraph_cut_short(parent: Node | None) -> bool:
+    """A browser ends a ``<p>`` at any block. libxml2 knows fewer, and none inside a ``<span>``."""
+    children = [child for child in parent or () if isinstance(child, Element)]
+    for paragraph, following in pairwise(children):
+        if paragraph.tag == "p" and paragraph.position is not None:
+            ends_in_element = len(paragraph) > 0 and isinstance(paragraph[-1], Element)
+            if ends_in_element or following.tag not in _END_A_PARAGRAPH:
+                return True
     return False
 
 
