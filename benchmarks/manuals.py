@@ -21,7 +21,7 @@ from pathlib import Path
 from harness import BIN, HERE, flags, measure, peer, unthrottled
 
 sys.path += [str(HERE / "contenders"), str(HERE.parent / "tests/support")]
-from manual_work import BARE_FIELDS, FIELDS, with_parsel
+from manual_work import TEXT_NODES, WHOLE_TEXT, with_parsel
 from nginx import Nginx, with_round_trip
 
 MANUALS = {
@@ -31,7 +31,6 @@ MANUALS = {
 WIDTH = 32
 LATENCY = 0.05
 OUT = "out.jsonl"
-WHOLE_TEXT = "spider, whole text"
 _SITE = "http://127.0.0.1/"
 
 
@@ -39,19 +38,25 @@ class RunFailed(Exception):
     """A contender crashed or gave wrong rows, so it gets no time."""
 
 
-def spider(url, *more, adapter="Sync"):
+def spider(url, *more):
     arguments = [
         "-a",
-        f"plugin=manual_adapter:{adapter}",
+        "plugin=manual_adapter:Sync",
         "-a",
         f"plugin_args={json.dumps({'url': url})}",
     ]
     return [BIN / "scrapy", "crawl", "ladon", *arguments, "-O", OUT, *more]
 
 
+def wanted_fields():
+    """``main`` says which in the environment, where every contender finds it too."""
+    return TEXT_NODES if os.environ.get("MANUAL_TEXT_NODES") else WHOLE_TEXT
+
+
 def ladon_crawl(url, *more):
     fields = [
-        f"{n}={css}" if isinstance(css, str) else f"{n}[]={css[0]}" for n, css in FIELDS.items()
+        f"{n}={css}" if isinstance(css, str) else f"{n}[]={css[0]}"
+        for n, css in wanted_fields().items()
     ]
     return [BIN / "ladon", "crawl", url, *(f"--field={f}" for f in fields), "-O", OUT, *more]
 
@@ -78,7 +83,6 @@ def script(home, name, parser, url):
 
 OURS = {
     "spider": lambda url: spider(url, *unthrottled(WIDTH)),
-    WHOLE_TEXT: lambda url: spider(url, *unthrottled(WIDTH), adapter="Bare"),
     "ladon crawl": lambda url: ladon_crawl(url, *unthrottled(WIDTH)),
     "spider, job": lambda url: spider(url, *unthrottled(WIDTH), *flags(JOBDIR="job")),
     "async runner": async_runner,
@@ -103,13 +107,7 @@ def page_name(path):
 
 
 def build_site(root, copies):
-    """Copy the manuals under one index page, and return the rows that a crawl must give.
-
-    Those are parsel's, and then the rows of whole text, which only ``Page`` has.
-    """
-    from ladon import Ok
-    from ladon_scrapy import Page
-
+    """Copy the manuals under one index page, and return the rows that a crawl must give."""
     for name, source in MANUALS.items():
         home = shutil.copytree(source, root / f"{name}-0", ignore_dangling_symlinks=True)
         for packed in home.rglob("*.html.gz"):  # Debian packs the changelog
@@ -124,18 +122,21 @@ def build_site(root, copies):
     (root / "index.html").write_text(f"<html><title>Manuals</title>{''.join(homes)}</html>")
     for name in ("license", "bugs"):  # the Python manual links to these at the site's root
         (root / f"{name}.html").write_text(f"<html><title>{name}</title></html>")
-    rows, whole_rows, urls, seen = {}, {}, [_SITE], {_SITE}
+    rows, urls, seen = {}, [_SITE], {_SITE}
     for url in urls:
         path = url.removeprefix(_SITE)
         file = root / (path or "index.html")
         if file.suffix == ".html" and file.exists():
-            row, links = with_parsel(url, file.read_bytes(), _SITE)
+            row, links = with_parsel(url, file.read_bytes(), _SITE, wanted_fields())
             rows[page_name(path)] = row | {"url": page_name(path)}
-            whole = Page(Ok(file.read_bytes())).extract(**BARE_FIELDS)
-            whole_rows[page_name(path)] = {"url": page_name(path), **whole}
             urls += [link for link in dict.fromkeys(links) if link not in seen]
             seen.update(links)
-    return rows, whole_rows
+    return rows
+
+
+def comparable(row):
+    """``Page``'s whole text also keeps blocks apart, and leaves out a heading's permalink."""
+    return row if wanted_fields() is TEXT_NODES else re.sub("[ ¶#§]", "", str(row))
 
 
 def check(path, url, expected):
@@ -144,7 +145,8 @@ def check(path, url, expected):
     with path.open(encoding="utf-8") as file:
         for row in map(json.loads, file):
             row["url"] = page_name(row["url"].removeprefix(url))
-            if row != (wanted := left.pop(row["url"], "no such row, or only one")):
+            wanted = left.pop(row["url"], "no such row, or only one")
+            if comparable(row) != comparable(wanted):
                 raise RunFailed(f"gave {row}\nexpected {wanted}")
     if left:
         raise RunFailed(f"missed {len(left):,} pages, such as {next(iter(left))}")
@@ -194,8 +196,14 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--copies", type=int, default=2, help="of each manual")
     parser.add_argument("--defaults", action="store_true", help="default settings, 50 ms latency")
+    parser.add_argument("--text-nodes", action="store_true", help="::text, and not whole text")
     options = parser.parse_args()
-    commands = AT_DEFAULTS if options.defaults else CONTENDERS
+    commands = OURS | OWN_SELECTORS
+    if options.text_nodes:
+        os.environ["MANUAL_TEXT_NODES"] = "1"
+        commands = CONTENDERS
+    if options.defaults:
+        commands = AT_DEFAULTS
     results = {name: [] for name in commands if not options.only or name in options.only}
     failures = []
     for package in ("ladon", "ladon_scrapy"):  # as pip has done for the peers
@@ -203,16 +211,15 @@ def main():
     with contextlib.ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at this process's
-            expected, whole_rows = pool.submit(build_site, root, options.copies).result()
+            expected = pool.submit(build_site, root, options.copies).result()
         nginx = stack.enter_context(Nginx(root, server="gzip_static on; tcp_nodelay on;"))
         url = (
             stack.enter_context(with_round_trip(nginx, LATENCY)) if options.defaults else nginx.url
         )
         for _ in range(options.rounds):  # interleaved, so that a slow spell hits all alike
             for name in list(results):
-                rows = whole_rows if name == WHOLE_TEXT else expected
                 try:
-                    results[name].append(run_once(name, commands[name], f"{url}/", rows))
+                    results[name].append(run_once(name, commands[name], f"{url}/", expected))
                 except RunFailed as error:
                     failures.append(f"{name} {error}")
                     del results[name]

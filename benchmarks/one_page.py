@@ -10,7 +10,7 @@ from manuals import MANUALS
 from parsel import Selector
 
 sys.path.append(str(HERE / "contenders"))
-from manual_work import BARE_FIELDS, FIELDS, row_of
+from manual_work import TEXT_NODES, WHOLE_TEXT, row_of
 
 from ladon import Ok
 from ladon_scrapy import Page
@@ -18,10 +18,10 @@ from ladon_scrapy import Page
 URL = "http://127.0.0.1/page.html"
 META = {"url": URL, "headers": {"Content-Type": "text/html; charset=utf-8"}}
 WAYS = {
-    "parsel": lambda body: row_of(URL, Selector(body=body, type="html")),
-    "Page.css": lambda body: row_of(URL, Page(Ok(body, META))),
-    "Page.extract": lambda body: {"url": URL, **Page(Ok(body, META)).extract(**FIELDS)},
-    "whole text": lambda body: Page(Ok(body, META)).extract(**BARE_FIELDS),
+    "parsel": lambda body: row_of(URL, Selector(body=body, type="html"), TEXT_NODES),
+    "Page.css": lambda body: row_of(URL, Page(Ok(body, META)), TEXT_NODES),
+    "Page.extract": lambda body: {"url": URL, **Page(Ok(body, META)).extract(**TEXT_NODES)},
+    "whole text": lambda body: Page(Ok(body, META)).extract(**WHOLE_TEXT),
 }
 
 

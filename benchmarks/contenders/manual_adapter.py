@@ -1,6 +1,6 @@
 """The manuals' crawl as adapters. As a script, the async runner: URL CONCURRENCY OUT."""
 
-from manual_work import BARE_FIELDS, FIELDS, row_of
+from manual_work import FIELDS, row_of
 
 from ladon import Expansion, Ref
 from ladon_scrapy import Page
@@ -32,11 +32,6 @@ class Sync:
 
     def row(self, page):
         return {"url": page.url, **page.extract(**FIELDS)}
-
-
-class Bare(Sync):
-    def row(self, page):
-        return {"url": page.url, **page.extract(**BARE_FIELDS)}
 
 
 class Css(Sync):

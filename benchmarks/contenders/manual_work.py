@@ -1,32 +1,46 @@
 """What every contender of manuals.py does with a page."""
 
+import os
 from functools import cache, lru_cache
 from urllib.parse import urljoin
 
-# As Page.extract takes them: a list asks for all matches.
-FIELDS = {
-    "title": "title::text",
-    "heading": "h1::text",
-    "sections": ["h2::text"],
-    "opening": "p::text",
-    "code": ["code ::text"],  # hundreds of matches on a page of the reference
-}
-# The same elements' whole text, as the template asks for it.
-BARE_FIELDS = {
+# As Page.extract takes them: a list asks for all matches. Many pages have hundreds of <code>.
+WHOLE_TEXT = {
     "title": "title",
     "heading": "h1",
     "sections": ["h2"],
     "opening": "p",
     "code": ["code"],
 }
+TEXT_NODES = {
+    "title": "title::text",
+    "heading": "h1::text",
+    "sections": ["h2::text"],
+    "opening": "p::text",
+    "code": ["code ::text"],
+}
+FIELDS = TEXT_NODES if os.environ.get("MANUAL_TEXT_NODES") else WHOLE_TEXT
 
 
-def row_of(url, page):
+def row_of(url, page, fields=FIELDS):
     """The record, from anything that has parsel's ``css``."""
     row = {"url": url}
-    for name, css in FIELDS.items():
-        row[name] = page.css(css).get() if isinstance(css, str) else page.css(css[0]).getall()
+    for name, css in fields.items():
+        is_first = isinstance(css, str)
+        matches = page.css(css if is_first else css[0])
+        if fields is TEXT_NODES:
+            row[name] = matches.get() if is_first else matches.getall()
+        elif is_first:
+            row[name] = whole_text(matches[0]) if matches else None
+        else:
+            row[name] = [whole_text(match) for match in matches]
     return row
+
+
+def whole_text(match):
+    """Straight from lxml, which is faster than any way that parsel or Scrapling offers."""
+    element = match.root if hasattr(match, "root") else match._root  # noqa: SLF001
+    return " ".join("".join(element.itertext()).split())
 
 
 def links_of(url, page, site):
@@ -36,11 +50,11 @@ def links_of(url, page, site):
     return [link for link in links if link.startswith(site)]
 
 
-def with_parsel(url, body, site):
+def with_parsel(url, body, site, fields=FIELDS):
     from parsel import Selector
 
     page = Selector(body=body, type="html")
-    return row_of(url, page), links_of(url, page, site)
+    return row_of(url, page, fields), links_of(url, page, site)
 
 
 @cache
@@ -49,7 +63,7 @@ def _extractor():
     from ada_url import join_url
 
     schema = frostwork.Page().field_all("links", "a::attr(href)")
-    for name, css in FIELDS.items():
+    for name, css in TEXT_NODES.items():
         schema.field(name, css) if isinstance(css, str) else schema.field_all(name, css[0])
 
     @lru_cache(maxsize=16_384)

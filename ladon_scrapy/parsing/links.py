@@ -19,7 +19,8 @@ _SAFE_IN_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"
 _CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
 # A link that the standard leaves as it is, which most are. ada-url costs several times this match.
 _PLAIN = re.compile(
-    r"(https?://(?:[a-z0-9]+[.-])+[a-z]+/)?(?:[\w-][\w.-]*/)*[\w-][\w.-]*/?(?:\?[\w.=&%@-]*)?#?",
+    r"(?:(https?://(?:[a-z0-9]++[.-])++[a-z]++/)|/)?"
+    r"[\w-][\w.-]*+(?:/[\w-][\w.-]*+)*+/?(?:\?[\w.=&%@-]*+)?#?",
     re.ASCII,
 )
 # A URL may hold commas, but does not end in one. Its descriptors, such as "2x", run to the next.
@@ -28,7 +29,7 @@ _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _HEADER_LINK = re.compile(rf'<([^<>]*+)>((?:{_QUOTED}|[^,"<])*+)')
 _HEADER_PARAMETER = re.compile(rf";\s*+([\w*-]++)\s*+=\s*+({_QUOTED}|[^;]*+)")
 _ANY_FILE = "ladon-any-file"
-_LONGEST_CACHED = 300
+_LONGEST_CACHED = 400
 
 
 def resolve(base: str, link: str, encoding: str = "UTF-8") -> str:
@@ -58,7 +59,7 @@ def web_links(base: str, links: Iterable[str], encoding: str) -> list[str]:
     folder = _folder(base)
     urls: dict[str, None] = {}
     # The "#" is kept because a space before it is part of the URL, and one at the end is not.
-    for link in {link[: link.find("#") + 1] or link: None for link in dict.fromkeys(links)}:
+    for link in {link[: link.find("#") + 1] or link: None for link in links}:
         urls[_url_on_page(base, folder, link, encoding)] = None
     urls.pop("", None)
     return list(urls)
@@ -81,7 +82,9 @@ def _folder(base: str) -> str:
 
 
 def _url_on_page(base: str, folder: str, link: str, encoding: str) -> str:
-    if folder and len(link) < _LONGEST_CACHED:
+    if folder and len(folder) + len(link) < _LONGEST_CACHED:
+        if link.startswith(("/", "https://", "http://")):  # the same on every page of the site
+            folder = folder[: folder.index("/", len("https://")) + 1]
         url = _url_in_folder(folder, link, encoding)
         if _ANY_FILE not in url:  # as it is in "?page=2", which depends on more than the folder
             return url
@@ -101,7 +104,7 @@ def web_url(base: str, link: str, encoding: str = "UTF-8") -> str:
 def _url_in_folder(folder: str, link: str, encoding: str) -> str:
     """The pages of one folder share most of their links."""
     if plain := _PLAIN.fullmatch(link):
-        return (link if plain[1] else folder + link).removesuffix("#")
+        return (link if plain[1] else folder + link.removeprefix("/")).removesuffix("#")
     return web_url(folder + _ANY_FILE, link, encoding)
 
 

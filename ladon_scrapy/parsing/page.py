@@ -136,6 +136,7 @@ class Page:
             srcsets = set(query.srcsets.find(root))
             groups = [srcset_links(link) if link in srcsets else [link] for link in links]
             links = [link for group in groups for link in group]
+        links = dict.fromkeys(links)
         Allowance(source.size, "links on a long base URL").spend(len(links) * len(source.base_url))
         if self._is_rendered:
             return web_links_with_routes(source.base_url, links)
