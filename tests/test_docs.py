@@ -1,8 +1,6 @@
 """The manual's examples run, each page's in order in one folder, and its links lead somewhere."""
 
-import json
 import re
-import shutil
 import sys
 import textwrap
 from decimal import Decimal
@@ -104,10 +102,19 @@ def test_the_recipe_for_a_rendered_page():
     shop.serve()
     script_of(REPO / "docs/recipes.md")
     command = BLOCK.findall(text_of("recipes.md"))[-1][2].rstrip()
-    options = json.dumps({"executable_path": shutil.which("chromium")})
-    result = run("bash", "-c", f"{command} -s PLAYWRIGHT_LAUNCH_OPTIONS='{options}'")
+    result = run("bash", "-c", command)
     assert result.returncode == 0, result.stderr
     assert read_feed("offers.jsonl") == [{"name": article.name} for article in articles()[::50]]
+
+
+@pytest.mark.slow
+def test_the_examples_of_rendering():
+    shop.serve()
+    _, command, program = (code for _, _, code in BLOCK.findall(text_of("rendering.md")))
+    offers = [article.name for article in articles()[::50]]
+    assert run("bash", "-c", command).returncode == 0
+    assert [record["names"] for record in read_feed("offers.jsonl")] == [offers]
+    assert run(sys.executable, "-c", program).stdout == f"{ {'names': offers} }\n"
 
 
 def test_the_readmes_crawl(tmp_path):

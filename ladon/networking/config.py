@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, Literal
 
-from ladon.base.options import FETCHING, CommaSeparated, check_options, option
+from ladon.base.options import FETCHING, CommaSeparated, Count, Text, check_options, option
 from ladon.networking.addresses import parse_exemption
 from ladon.networking.proxy_pool import ProxyPool, validate_proxy
-from ladon.networking.render import RenderChoice, check_render_choice
+from ladon.networking.render import Render, RenderChoice, RenderSwitch
 
 
 def require(holds: bool, name: str, expected: str, got: object) -> None:
@@ -51,7 +51,41 @@ class HttpClientConfig:
     default_params: Mapping[str, str] | None = field(default=None, repr=False)
     backend: Literal["requests", "curl-cffi"] = "requests"
     impersonate: str | None = None
-    render: RenderChoice = None
+    render: RenderChoice = option(
+        None,
+        RenderSwitch(),
+        "read every page in a browser, after its scripts ran",
+        group="rendering",
+        commands=FETCHING,
+    )
+    wait_for: str | None = option(
+        None,
+        Text("CSS"),
+        "render every page, until this selector matches",
+        group="rendering",
+        commands=FETCHING,
+    )
+    scroll: int = option(
+        0,
+        Count(),
+        "render every page, and scroll to its end up to N times",
+        group="rendering",
+        commands=FETCHING,
+    )
+    click: str | None = option(
+        None,
+        Text("CSS"),
+        "render every page, and click this once, or before each scroll",
+        group="rendering",
+        commands=FETCHING,
+    )
+    skip_requests: str | None = option(
+        None,
+        Text("REGEX"),
+        "do not send a rendered page's requests for these URLs",
+        group="rendering",
+        commands=FETCHING,
+    )
     allow_private: Sequence[str] = option(
         (),
         CommaSeparated("HOST"),
@@ -64,14 +98,24 @@ class HttpClientConfig:
         self._check_numbers()
         self._check_choices()
         self._check_credentials()
-        check_render_choice(self.render)
         check_options(self)
+        self._settle_render()
         for host in self.allow_private:
             parse_exemption(host)
         object.__setattr__(self, "retry_on_status", frozenset(self.retry_on_status))
         for name in ("default_headers", "proxies", "default_params"):
             if (mapping := getattr(self, name)) is not None:
                 object.__setattr__(self, name, MappingProxyType(dict(mapping)))
+
+    def _settle_render(self) -> None:
+        """``wait_for``, ``scroll`` and ``click`` are short for ``render=Render(...)``."""
+        steps = {name: getattr(self, name) for name in ("wait_for", "scroll", "click")}
+        given = {name: value for name, value in steps.items() if value}
+        Render(skip_requests=self.skip_requests)  # checks it
+        if given:
+            require(self.render is not False, "render", f"on for {' and '.join(given)}", False)
+            usual = self.render if isinstance(self.render, Render) else Render()
+            object.__setattr__(self, "render", replace(usual, **given))
 
     def _check_numbers(self) -> None:
         require(is_count(self.retries, 0), "retries", "an integer >= 0", self.retries)

@@ -94,6 +94,9 @@ class _Trial:
         if _place(url) != _place(call.url):
             url = f"{redact(call.url)} -> {url}"
         self._say(f"{call.method} {url} -> {', '.join(facts)}")
+        for data in meta.get("responses", ()):
+            request = f"{data.meta['method']} {data.meta['url']}"
+            self._say(f"  data: {request} -> {data.meta['status_code']}")
         return result
 
     async def _follow(self, plugin: Any, stages: Stages) -> None:

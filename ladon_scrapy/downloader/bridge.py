@@ -4,7 +4,8 @@ import asyncio
 import os
 import tempfile
 import time
-from collections.abc import Sized
+from collections.abc import Coroutine, Sized
+from functools import partial
 from http.client import responses as REASONS
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast
@@ -24,6 +25,7 @@ from ladon.networking.tracker import result_meta
 from ladon.networking.types import ResponseHeaders, Result
 from ladon_scrapy.compat.internals import is_heard, raw_headers
 from ladon_scrapy.downloader.pending import CALL, WIRE_URL, PendingCall
+from ladon_scrapy.downloader.rendering import Rendering
 from ladon_scrapy.downloader.requests import RequestBuilder
 from ladon_scrapy.downloader.results import client_error, retried_statuses, retry_after
 from ladon_scrapy.http11.exchange import REASON
@@ -101,8 +103,15 @@ class Bridge:
         self._retried = retried_statuses(settings)
         self._requests = RequestBuilder(settings, config, spider.parse, spider.fail)
         crawler.signals.connect(self._dropped, signals.request_dropped)
+        self._rendering = Rendering(crawler, self._fetch, partial(self._fetch, is_output=False))
 
-    async def fetch(self, call: Call) -> Result[Any]:
+    def fetch(self, call: Call) -> Coroutine[Any, Any, Result[Any]]:
+        if call.render or self._rendering.is_default:
+            return self._rendering.fetch(call)
+        return self._fetch(call)
+
+    async def _fetch(self, call: Call, is_output: bool = True) -> Result[Any]:
+        """A rendered page's own requests are no output for the spider middlewares to see."""
         if self._closed:
             raise asyncio.CancelledError
         # Left on the call, it would lead from the response back to the stage call that holds it.
@@ -118,7 +127,7 @@ class Bridge:
             except HttpClientError as error:
                 url, outcome = redact(str(call.url)), error
             else:
-                url, outcome = request.url, await self._exchange(request, pending)
+                url, outcome = request.url, await self._exchange(request, pending, is_output)
             result = self._result(call, pending, url, outcome, path, started)
         finally:
             self._pending.discard(pending)
@@ -137,8 +146,11 @@ class Bridge:
             await read_ahead(result)
         return result
 
-    async def _exchange(self, request: Request, pending: PendingCall) -> Response | HttpClientError:
-        router, url = self._spider.router, request.url
+    async def _exchange(
+        self, request: Request, pending: PendingCall, is_output: bool
+    ) -> Response | HttpClientError:
+        router = self._spider.router if is_output else None
+        url = request.url
         routed = request if router is None else await router.schedule(request, pending)
         if self._closed:
             raise asyncio.CancelledError
@@ -167,6 +179,7 @@ class Bridge:
     def close(self) -> None:
         """Cancel every call. Scrapy gives a queued request no errback when it stops."""
         self._closed = True
+        self._rendering.cancel()
         for pending in self._pending:
             pending.future.cancel()
         if self._watchdog is not None:
@@ -195,6 +208,8 @@ class Bridge:
             meta["attempts"] = pending.attempts or 1
             meta["reason"] = outcome.meta.get(REASON) or REASONS.get(status, "")
             meta["headers"] = ResponseHeaders(raw_headers(outcome.headers))
+            if outcome.flags:
+                meta["flags"] = list(outcome.flags)
             if status in self._retried and call.may_retry:
                 error = RateLimitedError(status, retry_after(outcome), meta["attempts"])
         if error is not None:

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from scrapy.settings import Settings, default_settings
 
+from ladon.base.errors import FatalCallError, UsageError
 from ladon.networking.calls import Call
 from ladon.networking.policy import Policy
 from ladon.networking.types import Result
@@ -22,6 +23,10 @@ from ladon_scrapy.downloader.client_settings import apply_library_config, defaul
 from ladon_scrapy.downloader.components import STOCK_FEEDS, EngineAddon, replace_component
 
 _LOOP_END_GRACE = 1.0
+
+
+class HandlerError(UsageError, FatalCallError):
+    """A download handler of the user's does not start, so no request can be made."""
 
 
 def client_settings(policy: Policy, chosen: Mapping[str, Any] | None) -> Settings:
@@ -101,8 +106,15 @@ class Engine:
         return await (await self.started()).fetch(call)
 
     async def started(self) -> Bridge:
-        self.bridge = await asyncio.shield(self._ready)
-        return self.bridge
+        bridge = await asyncio.shield(self._ready)
+        for handler, why in internals.failed_handlers(self.crawler.engine.downloader).items():
+            raise HandlerError(
+                f"the download handler {handler} does not start ({why}). The library's clients, "
+                "workers and `ladon try` have no Twisted reactor; if it needs one, use `ladon run` "
+                "without workers. render=True gives a browser in all of them."
+            )
+        self.bridge = bridge
+        return bridge
 
     def ask_to_close(self) -> None:
         self.closing.set()

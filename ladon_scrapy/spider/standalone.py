@@ -6,14 +6,12 @@ from typing import Any
 
 from scrapy.settings import Settings
 
-from ladon.base.errors import UsageError
 from ladon.engine.config import RunConfig
 from ladon.engine.drivers import LoopDriver
 from ladon.engine.loading import construct
 from ladon.engine.stages import Caller, Stages
 from ladon.networking.calls import Call
 from ladon.networking.types import Result
-from ladon_scrapy.compat.internals import failed_handlers
 from ladon_scrapy.downloader.client_settings import spider_policy
 from ladon_scrapy.downloader.embedded import Engine, without_outputs
 from ladon_scrapy.downloader.stage_client import StageClient
@@ -32,11 +30,6 @@ async def standalone(
     engine = Engine(policy, without_outputs(settings), **spider_attributes)
     try:
         await engine.started()
-        for handler, why in failed_handlers(engine.crawler.engine.downloader).items():
-            raise UsageError(
-                f"the download handler {handler} does not start ({why}). Workers and `ladon try` "
-                "have no Twisted reactor; if it needs one, use `ladon run` without workers."
-            )
         client = StageClient(policy, attach(engine))
         plugin = await construct(plugin, plugin_args, client, caller)
         yield plugin, Stages.of(plugin, client, caller, RunConfig()), client
