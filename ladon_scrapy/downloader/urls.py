@@ -34,12 +34,17 @@ def wire_form(url: object, *, verbatim: bool = False) -> tuple[str, tuple[str, s
         url = str(url)
     if len(url) > MAX_URL_LENGTH:
         raise HttpClientError(f"the URL is over {MAX_URL_LENGTH:,} characters long")
-    if _CLEAN_URL.match(url) and "/." not in url and "xn--" not in url:
+    if is_clean(url):
         return url, None
     try:
         return _parsed(url.strip(), verbatim)
     except ValueError as error:
         raise HttpClientError(f"invalid URL {redact(url)[:200]!r}: {error}") from None
+
+
+def is_clean(url: str) -> bool:
+    """A quick test that most URLs pass, if parsing would leave them as they are."""
+    return _CLEAN_URL.match(url) is not None and "/." not in url and "xn--" not in url
 
 
 def _parsed(url: str, verbatim: bool) -> tuple[str, tuple[str, str] | None]:

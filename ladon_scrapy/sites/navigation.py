@@ -34,10 +34,11 @@ class Navigation:
 
 def read_navigation(page: Page, result: Result[Any], obeys_tags: bool) -> Navigation:
     directives = _robots_directives(page, result) if obeys_tags else set()
-    links, nofollow = page.links(_LINKS), []
+    links = page.links(_LINKS if _has(page, "area", "frame", "iframe") else "a")
+    nofollow: list[str] = []
     if "nofollow" in directives or "none" in directives:
         links, nofollow = [], links
-    elif obeys_tags and _has_nofollow_links(page):
+    elif obeys_tags and _has(page, "a[rel~=nofollow i]", "area[rel~=nofollow i]"):
         followable = dict.fromkeys(page.links(_FOLLOWABLE_LINKS))
         links, nofollow = list(followable), [link for link in links if link not in followable]
     moved_to = None
@@ -50,13 +51,16 @@ def read_navigation(page: Page, result: Result[Any], obeys_tags: bool) -> Naviga
         ):
             moved_to = target
     noindex = "noindex" in directives or "none" in directives
-    is_frameset = page.tree.select_one("frameset") is not None
-    return Navigation(links, nofollow, noindex, moved_to, is_frameset)
+    return Navigation(links, nofollow, noindex, moved_to, _has(page, "frameset"))
 
 
-def _has_nofollow_links(page: Page) -> bool:
-    """One tag at a time, since a selector for one tag needs no walk over the tree."""
-    selectors = ("a[rel~=nofollow i]", "area[rel~=nofollow i]")
+def canonical_of(page: Page, result: Result[Any]) -> str | None:
+    may_have_one = _has(page, "link[rel~=canonical i]") or "Link" in result.meta["headers"]
+    return page.link("canonical") if may_have_one else None
+
+
+def _has(page: Page, *selectors: str) -> bool:
+    """A selector of one tag is answered from an index, where a list of them walks the tree."""
     return any(page.tree.select_one(css) is not None for css in selectors)
 
 
@@ -79,7 +83,11 @@ def _robots_directives(page: Page, result: Result[Any]) -> set[str]:
 def _refresh(page: Page, result: Result[Any]) -> tuple[float, str | None]:
     """The delay and the target. A page that reloads itself has none."""
     header = _REFRESH_HEADER.match(result.meta["headers"].get("Refresh", ""))
-    refresh = (float(header[1]), header[2]) if header else page.tree.meta_refresh()
+    refresh = None
+    if header is not None:
+        refresh = float(header[1]), header[2]
+    elif _has(page, "meta[http-equiv*=refresh i]"):
+        refresh = page.tree.meta_refresh()
     if refresh is None or not refresh[1]:
         return 0, None
     return refresh[0], _absolute(page, refresh[1])

@@ -18,7 +18,7 @@ from ladon.version import __version__
 from ladon_scrapy.parsing.markup import may_be_html
 from ladon_scrapy.parsing.schema import FieldSpec
 from ladon_scrapy.sites.fetching import Fetcher
-from ladon_scrapy.sites.navigation import read_navigation
+from ladon_scrapy.sites.navigation import canonical_of, read_navigation
 from ladon_scrapy.sites.records import RecordMaker
 from ladon_scrapy.sites.report import Fate, SiteReport, Visit
 from ladon_scrapy.sites.scope import Patterns, Scope, choose_folder, compile_patterns
@@ -185,7 +185,7 @@ class SitePlugin:
         if navigation.moved_to and normalize_url(navigation.moved_to) != url:
             moved_to = normalize_url(navigation.moved_to)
             return self._moved(moved_to, asked, obeys_tags)
-        canonical = page.link("canonical")
+        canonical = canonical_of(page, answer.result)
         links = [normalize_url(link) for link in navigation.links + navigation.nofollow]
         folder = choose_folder(asked, url, links, canonical)
         exempt = None if url in self._rules.scope(folder, None) else url

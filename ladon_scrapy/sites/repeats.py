@@ -13,7 +13,7 @@ from ladon.networking.urls import host_of
 from ladon.plugins.errors import ChildListUnavailableError
 from ladon_scrapy.parsing.page import Page
 from ladon_scrapy.sites.fetching import Answer, Fetcher
-from ladon_scrapy.sites.navigation import read_navigation
+from ladon_scrapy.sites.navigation import canonical_of, read_navigation
 from ladon_scrapy.sites.records import RecordMaker
 from ladon_scrapy.sites.scope import Scope
 from ladon_scrapy.sites.traps import Descent
@@ -36,7 +36,9 @@ class Repeats:
     def twins(self, url: str, page: Page, result: Result[Any], descent: Descent) -> list[Twin]:
         """The URLs that would be kept in place of ``url`` if they serve the same, best first."""
         twins: dict[str, Twin] = {}
-        for candidate, has_other_links in self._candidates(url, page, descent):
+        for candidate, has_other_links in self._candidates(
+            url, canonical_of(page, result), descent
+        ):
             if candidate == url:
                 continue
             other, refusal = self._scope.check(candidate)
@@ -44,7 +46,9 @@ class Repeats:
                 twins[other] = Twin(other, self._fingerprint_at(other, result), has_other_links)
         return list(twins.values())
 
-    def _candidates(self, url: str, page: Page, descent: Descent) -> list[tuple[str, bool]]:
+    def _candidates(
+        self, url: str, canonical: str | None, descent: Descent
+    ) -> list[tuple[str, bool]]:
         address, _, route = url.partition("#")
         if route:
             # Routes share their shell and its canonical link. A route's query may be a heading.
@@ -53,7 +57,6 @@ class Repeats:
         source = descent.source()
         if source is not None:
             candidates.append((source, False))
-        canonical = page.link("canonical")
         if canonical is not None:
             candidates.append((canonical, True))
         return candidates

@@ -5,6 +5,7 @@ import string
 from urllib.parse import quote
 
 from ladon.networking.urls import route_of
+from ladon_scrapy.downloader.urls import is_clean
 from ladon_scrapy.parsing.links import resolve
 
 _TRACKING = re.compile(
@@ -22,6 +23,7 @@ _SESSION = re.compile(
     re.I | re.X,
 )
 _SESSION_IN_PATH = re.compile(r";(?i:jsessionid)=[^/;]*|/\(S\([a-z0-5]{24}\)\)(?=/)")
+_MAY_CHANGE = re.compile(r"[%?;(]")
 _ESCAPE_OR_UNSAFE = re.compile(r"%[0-9A-Fa-f]{2}|[%\[\\\]^`{|}]")
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|\Z))", re.I)
@@ -35,6 +37,8 @@ def normalize_url(url: str) -> str:
     Spellings that RFC 3986 holds equal become one. Well-known tracking and session parameters go,
     and so does the fragment, unless it is an application's route such as ``#/cart``.
     """
+    if not _MAY_CHANGE.search(url) and is_clean(url):
+        return url
     parsed = resolve("", url)
     address = parsed.partition("#")[0]
     if not address.startswith(("http://", "https://")):

@@ -11,6 +11,7 @@ from web import crawled, gets, page, sitemap
 from ladon import RunConfig
 from ladon_scrapy import SitePlugin
 from ladon_scrapy.cli import main
+from ladon_scrapy.sites import traps
 
 FAST = ["-s", "AUTOTHROTTLE_ENABLED=0"]
 PAN = {"@context": "https://schema.org", "@type": "Product", "name": "Pan", "url": "/pan"}
@@ -79,14 +80,16 @@ def test_a_type_gives_a_record_for_each_item(site):
     assert found.report.lines()[1] == "pages: 1 saved, 1 with no item of the type"
 
 
-def test_a_flood_is_named_with_the_deny_that_ends_it(site, caplog):
+def test_a_flood_is_named_with_the_deny_that_ends_it(site, caplog, monkeypatch):
+    monkeypatch.setattr(traps, "_FLOOD", 30)
+
     def calendar(call):
         day = int(call.path.rpartition("/")[2])
         page(*range(10 * day + 1, 10 * day + 11))(call)
 
     site.routes["/"] = page("events/0")
-    site.routes |= {f"/events/{n}": calendar for n in range(520)}
-    crawled(site.url, content=False, config=RunConfig(leaf_limit=510))
+    site.routes |= {f"/events/{n}": calendar for n in range(50)}
+    crawled(site.url, content=False, config=RunConfig(leaf_limit=40))
     [advice] = [line for line in caplog.messages if "--deny" in line]
     assert advice.endswith(r"--deny '/events/\d+$'")
     assert crawled(site.url, deny=r"/events/\d+$").paths == ["/"]

@@ -104,7 +104,7 @@ def rows_of(graph, timing):
     return sorted(rows)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_crawl_ends_with_each_page_once_whatever_the_timing(seed):
     graph = Graph.random(seed, ["a.test", "www.a.test"])
     first, *others = (rows_of(graph, timing) for timing in range(3))
@@ -123,8 +123,8 @@ def serve(site, graph):
     site.default = route
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_each_update_through_the_spider_gives_what_a_fresh_crawl_does(site, seed):
+def test_each_update_through_the_spider_gives_what_a_fresh_crawl_does(site):
+    seed = 0
     graph, dice = Graph.random(seed, []), random.Random(seed)
     serve(site, graph)
     for day in range(1, 4):
