@@ -15,6 +15,9 @@ _MARKED = (
     "[class*=author i][class*=name i]",
     "a[href*='/author/'], a[href*='/authors/'], .author, .byline, .username",
 )
+_ANY_MARK = (
+    "[itemprop], [class*=author i], a:is([rel~=author], [href*='/author']), .byline, .username"
+)
 _ELSEWHERE = "nav, footer:not(article *), #comments, .comments"
 _BY = re.compile(r"(?:(?:written|posted|published|words|story) )?by\b:? ?|author: ?", re.IGNORECASE)
 _AFTER_THE_NAME = re.compile(r" [|•·–—»/-](?: |$)| on (?=[A-Z\d])| (?:updated|published)\b", re.I)
@@ -48,6 +51,8 @@ def _candidates(
             yield around.lines[index + 1 : index + 2]
         elif line[by.end()].isupper():  # not "By continuing, you agree"
             yield [line]
+    if document.select_one(_ANY_MARK) is None:  # one pass, for the many pages with no author
+        return
     for selector in _MARKED:
         for element in document.select(selector)[:_MOST_TRIES]:
             if not element.closest(_ELSEWHERE):

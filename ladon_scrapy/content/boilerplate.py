@@ -139,7 +139,7 @@ class _Pruner:
         return _is_in_sentence(element)
 
     def _present(self, elements: Iterable[Element]) -> list[Element]:
-        return [each for each in dict.fromkeys(elements) if self.body in each.ancestors]
+        return [each for each in dict.fromkeys(elements) if each.closest(self.body.tag)]
 
 
 def _length(element: Element) -> int:

@@ -8,7 +8,6 @@ _UNUSUAL_SPACES = (
     "\x0b\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008"
     "\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
 )
-_UNUSUAL_SPACE = re.compile(f"[{_UNUSUAL_SPACES}]")
 _EXPONENT = re.compile(r"[-+−]?\d+|[a-z]")
 EMPHASIS_MARKS = {
     "b": "**",
@@ -22,19 +21,21 @@ EMPHASIS_MARKS = {
 _EMPHASIS = f":is({', '.join(EMPHASIS_MARKS)})"
 _CODE = ":is(code, kbd, samp)"
 _MARKED = frozenset((*EMPHASIS_MARKS, "code", "kbd", "samp"))
-_BLOCKS = (
-    "address, article, aside, blockquote, dd, details, div, dl, dt, figcaption, figure, footer, "
-    "h1, h2, h3, h4, h5, h6, header, hr, li, main, menu, nav, ol, p, pre, section, summary, "
-    "table, tbody, td, tfoot, th, thead, tr, ul"
+# The commonest come first, since a selector tries them in turn.
+_WRITTEN = (
+    "p, div, a[href], code, li, td, br, strong, em, img, ul, h2, h3, tr, b, i, dd, dt, dl, pre, "
+    "address, article, aside, blockquote, del, details, figcaption, figure, footer, h1, h4, h5, "
+    "h6, header, hr, input, kbd, main, menu, nav, ol, q, s, samp, section, strike, summary, "
+    "table, tbody, tfoot, th, thead"
 )
 # These leave no trace in Markdown. Without them, what stands side by side is siblings.
-_UNWRITTEN = f":not({_BLOCKS}, {_EMPHASIS}, {_CODE}, a[href], br, img, input, q), a[href] a"
+_UNWRITTEN = f"span, :not({_WRITTEN}), a[href] a"
 
 
 def prepare_text(root: Element) -> None:
     """Makes each kind of space a plain one, and keeps 10² from reading as 102."""
     text = root.text
-    spaces = [space for space in _UNUSUAL_SPACES if space in text]  # far faster than the pattern
+    spaces = [space for space in _UNUSUAL_SPACES if space in text]
     if spaces:
         _make_spaces_plain(root, spaces)
     for raised in root.select("sup:not(:has(*))"):
@@ -68,8 +69,7 @@ def _make_spaces_plain(root: Element, spaces: list[str]) -> None:
         text = node.text
         for space in spaces:
             if space in text and isinstance(node, Text):
-                node.data = _UNUSUAL_SPACE.sub(" ", text)
-                break
+                node.data = node.data.replace(space, " ")
 
 
 def has_unusual_emphasis(root: Element) -> bool:

@@ -30,6 +30,7 @@ _OWN_EMPHASIS = replace(_OPTIONS, converters=dict.fromkeys(EMPHASIS_MARKS, write
 # After a line break, text such as "|-|-|" would make a table of the line before it.
 _TABLE_RULE_AFTER_BREAK = re.compile(r"(?:  |\\)\n[ >]*+[|:][|: ]*+-[-|: ]*+$", re.MULTILINE)
 
+_PLAIN_BLOCKS = ("div", "section", "article", "main", "body")
 _TAKEN_FOR_INLINE = ("center", "dialog", "fieldset", "form", "hgroup", "legend", "search")
 _INDENTED = ":is(ul, ol, menu, blockquote)"
 _INDENTED_TOO_FAR = f"{_INDENTED} " * 8 + ":is(ul, ol, menu, blockquote, li)"
@@ -54,7 +55,9 @@ def to_markdown(elements: Iterable[Element], resolve: Resolve) -> str:
 
 def write(element: Element, resolve: Resolve) -> str:
     """The Markdown of an element that is the caller's own copy, since this changes it."""
-    root = element.wrap(Element("div"))  # a selector never matches the element that it starts at
+    root = element
+    if element.tag not in _PLAIN_BLOCKS:  # a selector never matches the element that it starts at
+        root = element.wrap(Element("div"))
     for block in list(root.iter_elements(_TAKEN_FOR_INLINE)):
         block.tag = "div"
     for block in root.select(_INDENTED_TOO_FAR):

@@ -54,7 +54,7 @@ _CLUES = frozenset(
 def by_word(root: Element) -> defaultdict[str, list[Element]]:
     """The elements that each word of this module's lists names."""
     by_name = defaultdict(list)
-    for element in root.select("[class]"):
+    for element in root.select("[class]:not(code > *)"):
         by_name[element.attr("class")].append(element)
     # A section's or a heading's id is made from its title, which may be about cookies.
     for element in root.select("div[id]:not(.section), ul[id]"):
