@@ -6,8 +6,9 @@ So each is overruled when it would remove too much of the text.
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
-from turbohtml import Element, Text
+from turbohtml import Element, Node, Text
 
 from ladon_scrapy.content import names
 from ladon_scrapy.content.nesting import outermost, with_ancestors
@@ -63,8 +64,14 @@ class _Pruner:
 
     def __init__(self, body: Element) -> None:
         self.body = body
-        self.around_landmarks = with_ancestors(body.select(_LANDMARKS))
-        self.tables_of_data = {header.closest("table") for header in body.select("th")}
+
+    @cached_property
+    def around_landmarks(self) -> set[Node]:
+        return with_ancestors(self.body.select(_LANDMARKS))
+
+    @cached_property
+    def tables_of_data(self) -> set[Element | None]:
+        return {header.closest("table") for header in self.body.select("th")}
 
     def remove_frame(self, elements: Iterable[Element]) -> None:
         """Only one that has the title and most of the text stays."""
@@ -92,8 +99,10 @@ class _Pruner:
 
     def remove_furniture(self, kinds: list[list[Element]]) -> None:
         """A kind of element that holds much of the text is the content, as a list's cards are."""
-        limit = _MUCH_OF_THE_PAGE * _length(self.body)
         present = self._present(element for kind in kinds for element in kind)
+        if not present:
+            return
+        limit = _MUCH_OF_THE_PAGE * _length(self.body)
         lengths = {
             element: _length(element) for element in present if not self._is_content(element)
         }
@@ -121,7 +130,7 @@ class _Pruner:
             _remove(elements)
 
     def _wrappers(self, elements: list[Element], share: float) -> set[Element]:
-        suspects = self.around_landmarks.intersection(elements)
+        suspects = self.around_landmarks.intersection(elements) if elements else set()
         if not suspects:
             return set()
         limit = share * _length(self.body)

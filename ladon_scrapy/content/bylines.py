@@ -11,7 +11,7 @@ from ladon_scrapy.content.declared import one_line
 _NO_BYLINE = "script, style, footer:not(article *), .footer, #footer"
 _NODES_AFTER = 600
 _NODES_BEFORE = 40
-_MOST_LINES = 60
+_MOST_LINES = 40
 _MOST_PARAGRAPHS = 3
 _PARAGRAPH = 200  # characters
 _LONGEST_LINE = 100

@@ -5,6 +5,8 @@ from itertools import islice
 
 from turbohtml import Element, Text
 
+from ladon_scrapy.content.nesting import outermost
+
 _LANGUAGE_CLASS = re.compile(
     r"(?:^|\s)(?:language-|lang-|highlight-source-|highlight-|brush: ?|sourceCode )([\w+#-]+)"
 )
@@ -17,13 +19,16 @@ _INLINE_CODE = ":is(code, kbd, samp)"
 
 def prepare_code(root: Element) -> None:
     """Markdown's code is plain text, so links move out of it and its language is put in front."""
-    for formula in root.select("math:not(math *)"):
-        _prepare_formula(formula)
-    blocks = root.select("pre:not(pre *)")
-    if blocks:
+    found = outermost(root.iter_elements(("pre", "math")))
+    if found:
         root.remove(_LINE_NUMBERS)
-    for block in blocks:
-        _prepare_block(block)
+    for element in found:
+        if element.parent is None:  # it held line numbers
+            continue
+        if element.tag == "pre":
+            _prepare_block(element)
+        else:
+            _prepare_formula(element)
     if root.select_one(f"{_INLINE_CODE} a[href]"):
         for code in root.select(f"{_INLINE_CODE}:not({_INLINE_CODE} *):has(a[href])"):
             _put_code_inside_links(code)
@@ -41,6 +46,13 @@ def _prepare_formula(formula: Element) -> None:
 
 def _prepare_block(block: Element) -> None:
     language = _language(block)
+    if block.select_one("a, button, br, div"):
+        _keep_links_and_lines(block)
+    block.text = block.text
+    block.attrs["class"] = f"language-{language}" if language else ""
+
+
+def _keep_links_and_lines(block: Element) -> None:
     links = [link for link in block.select("a[href]") if not link.text.strip().isdigit()]
     if links:
         line = Element("p")
@@ -55,8 +67,6 @@ def _prepare_block(block: Element) -> None:
         following = line.next_sibling
         if isinstance(following, Element) and not line.text.endswith("\n"):
             line.append(Text("\n"))
-    block.text = block.text
-    block.attrs["class"] = f"language-{language}" if language else ""
 
 
 def _language(block: Element) -> str:

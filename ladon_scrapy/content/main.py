@@ -15,7 +15,6 @@ from ladon_scrapy.content.visibility import is_hidden, remove_non_text, remove_u
 _SAYS_ARTICLE = (
     'meta:is([property="og:type"][content=article], [property="article:published_time"])'
 )
-_MAIN = "main, [role=main]"
 _ENOUGH_PROSE = 500  # characters
 _ENOUGH_OF_THE_PROSE = 0.25
 # A linked heading is the site's logo.
@@ -27,7 +26,7 @@ def main_markdown(document: Document, resolve: Resolve) -> str:
     body = next(document.iter_elements("body"), None)
     if body is None:
         return ""
-    is_article = document.select_one(_SAYS_ARTICLE) is not None
+    is_article = bool(document.select(_SAYS_ARTICLE))
     root = _without_boilerplate(body, is_article=is_article)
     content = narrow(root, is_article=is_article)
     remove_teasers(content, is_article=is_article)
@@ -41,7 +40,8 @@ def main_markdown(document: Document, resolve: Resolve) -> str:
 
 def _without_boilerplate(body: Element, *, is_article: bool) -> Element:
     """A pruned copy of what the page marks as its main part, unless the prose is elsewhere."""
-    marked = outermost(main for main in body.select(_MAIN) if not is_hidden(main))
+    marked = body.select("main") or body.select("[role=main]")
+    marked = outermost(main for main in marked if not is_hidden(main))
     if not marked:
         return _pruned(body, is_article=is_article)
     longest = marked[0] if len(marked) == 1 else max(marked, key=lambda main: len(main.text))

@@ -60,16 +60,16 @@ def write(element: Element, resolve: Resolve) -> str:
         root = element.wrap(Element("div"))
     for block in list(root.iter_elements(_TAKEN_FOR_INLINE)):
         block.tag = "div"
-    for block in root.select(_INDENTED_TOO_FAR):
-        block.tag = "div"
     prepare_text(root)
     prepare_links(root, resolve)
     prepare_code(root)
     prepare_tables(root)
     prepare_breaks(root)
     markdown = _render(root)
-    if _has_html_blocks(markdown, root):  # a shape that nothing above has foreseen
-        for block in root.select(_WITH_A_SHAPE):
+    for shapes in (_INDENTED_TOO_FAR, _WITH_A_SHAPE):  # the second, if the first was not the cause
+        if not _has_html_blocks(markdown, root):
+            break
+        for block in root.select(shapes):
             block.tag = "div"
         markdown = _render(root)
     return markdown

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from functools import lru_cache
+from itertools import compress
 from string import ascii_lowercase
 
 from turbohtml import Element
@@ -53,16 +54,20 @@ _CLUES = frozenset(
 
 def by_word(root: Element) -> defaultdict[str, list[Element]]:
     """The elements that each word of this module's lists names."""
-    by_name = defaultdict(list)
-    for element in root.select("[class]:not(code > *)"):
-        by_name[element.attr("class")].append(element)
+    with_class = root.select("[class]:not(code > *)")
     # A section's or a heading's id is made from its title, which may be about cookies.
-    for element in root.select("div[id]:not(.section), ul[id]"):
-        by_name[element.attr("id")].append(element)
+    with_id = root.select("div[id]:not(.section), ul[id]")
+    names = [element.attr("class") for element in with_class]
+    names += [element.attr("id") for element in with_id]
+    words_by_name: dict[str | None, frozenset[str]] = {
+        name: _words_in(name[:_LONGEST_NAME]) for name in set(names) if name
+    }
+    words_of_each = list(map(words_by_name.get, names))
     found: defaultdict[str, list[Element]] = defaultdict(list)
-    for name, elements in by_name.items():
-        for word in _words_in(name[:_LONGEST_NAME]) if name else ():
-            found[word] += elements
+    named = compress(with_class + with_id, words_of_each)
+    for element, words in zip(named, filter(None, words_of_each), strict=True):
+        for word in words:
+            found[word].append(element)
     return found
 
 

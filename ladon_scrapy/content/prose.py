@@ -104,7 +104,7 @@ def remove_teasers(content: Element, *, is_article: bool) -> None:
 
     Outside articles it must have a picture too, since a manual's lists of links are content.
     """
-    if not is_article and not content.select_one("a img"):
+    if not is_article and not content.select("a img"):
         return
     links = {link: len(link.text.strip()) for link in content.select("a[href]")}
     if sum(links.values()) > (_HALF if is_article else _LINKS_OF_A_LISTING) * len(content.text):

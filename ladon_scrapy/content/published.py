@@ -57,7 +57,7 @@ def _candidates(
 ) -> Iterator[str]:
     yield from declared.json_ld("datePublished")
     yield from declared.meta(*_METAS)
-    marked = document.select_one("[itemprop~=datePublished], time[pubdate], time.published")
+    marked = document.select_one("[itemprop~=datePublished], time:is([pubdate], .published)")
     if marked:
         yield one_line(marked.attr("content") or marked.attr("datetime") or marked.text)
     yield from declared.json_ld("dateCreated")
