@@ -57,12 +57,9 @@ def by_word(root: Element) -> defaultdict[str, list[Element]]:
     with_class = root.select("[class]:not(code > *)")
     # A section's or a heading's id is made from its title, which may be about cookies.
     with_id = root.select("div[id]:not(.section), ul[id]")
-    names = [element.attr("class") for element in with_class]
-    names += [element.attr("id") for element in with_id]
-    words_by_name: dict[str | None, frozenset[str]] = {
-        name: _words_in(name[:_LONGEST_NAME]) for name in set(names) if name
-    }
-    words_of_each = list(map(words_by_name.get, names))
+    names = [(element.attr("class") or "")[:_LONGEST_NAME] for element in with_class]
+    names += [(element.attr("id") or "")[:_LONGEST_NAME] for element in with_id]
+    words_of_each = list(map(_words_in, names))
     found: defaultdict[str, list[Element]] = defaultdict(list)
     named = compress(with_class + with_id, words_of_each)
     for element, words in zip(named, filter(None, words_of_each), strict=True):
