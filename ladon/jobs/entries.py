@@ -132,7 +132,7 @@ class Entries:
         if self._lookup.is_empty:
             return Found({}, {}, {})
         with self._batches.reading():
-            return self._lookup.find(names, positions, parent.id)
+            return self._lookup.find(names, positions, parent.id, parent.head)
 
     def _entry(
         self, parent: OpenNode, names: Names, position: int, earlier: Node | None, old: Node | None
@@ -168,7 +168,7 @@ class Entries:
     def branches(
         self, parent: OpenNode, refs: Sequence[object], positions: Sequence[int]
     ) -> Iterator[OpenNode]:
-        assert parent.level is not None
+        assert parent.level is not None and parent.scope is not None
         names = self.child_names(parent, refs)
         for start in range(0, len(positions), _CHUNK):
             chunk = positions[start : start + _CHUNK]
@@ -176,7 +176,8 @@ class Entries:
             for at in chunk:
                 entry = self._entry(parent, names, at, found.earlier.get(at), found.old.get(at))
                 entry.head = entry.id
-                yield self._as_branch(entry, parent.level + 1, entry.name, refs[at])
+                scope = naming.hashed(parent.scope, entry.name)
+                yield self._as_branch(entry, parent.level + 1, scope, refs[at])
 
     def followed(self, parent: OpenNode, ref: object) -> OpenNode:
         assert parent.level is not None and parent.scope is not None

@@ -90,7 +90,7 @@ class Journal(CheckpointStore):
         self._reuse = Reuse(draft, options.code if is_traceable else None)
         last_id = max(state.last_node, self._nodes.last_id())
         old = NodeTable.of(db, snapshot.number) if snapshot else None
-        lookup = Lookup(earlier, old, last_id, rereads_changed_refs=draft.is_update)
+        lookup = Lookup(earlier, old, last_id, draft)
         self._entries = Entries(batches, lookup, self._reuse, stages, last_id)
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from ladon.jobs.nodes import Node, NodeTable
+from ladon.jobs.state import Crawl
 
 
 class Names(Protocol):
@@ -28,41 +29,36 @@ class Lookup:
     """Gives each stored node to one ref at most, so that equal refs stay separate nodes."""
 
     def __init__(
-        self,
-        earlier: NodeTable | None,
-        snapshot: NodeTable | None,
-        last_id: int,
-        *,
-        rereads_changed_refs: bool,
+        self, earlier: NodeTable | None, snapshot: NodeTable | None, last_id: int, draft: Crawl
     ) -> None:
         self.earlier = earlier
         """The draft as this run found it."""
         self.snapshot = snapshot
         self._taken = bytearray(last_id + 1)
-        self._rereads_changed_refs = rereads_changed_refs
+        self._draft = draft
 
     @property
     def is_empty(self) -> bool:
         return self.earlier is None and self.snapshot is None
 
-    def find(self, names: Names, positions: Sequence[int], parent: int) -> Found:
+    def find(self, names: Names, positions: Sequence[int], parent: int, head: int) -> Found:
         hashes = {position: names.ref_hash(position) for position in positions}
         earlier: dict[int, Node] = {}
         old: dict[int, Node] = {}
         if self.earlier is not None:
-            earlier = self._claim(self.earlier, names, hashes, parent)
+            earlier = self._claim(self.earlier, names, hashes, parent, head)
         if self.snapshot is not None and len(earlier) < len(hashes):
             rest = {at: value for at, value in hashes.items() if at not in earlier}
-            old = self._claim(self.snapshot, names, rest, parent)
+            old = self._claim(self.snapshot, names, rest, parent, head)
         return Found(hashes, earlier, old)
 
     def _claim(
-        self, table: NodeTable, names: Names, hashes: dict[int, bytes], parent: int
+        self, table: NodeTable, names: Names, hashes: dict[int, bytes], parent: int, head: int
     ) -> dict[int, Node]:
         found = self._claim_equal(table, hashes, parent)
         if len(found) < len(hashes):
             rest = [position for position in hashes if position not in found]
-            found |= self._claim_named(table, names, rest, parent)
+            found |= self._claim_named(table, names, rest, parent, head)
         return found
 
     def _claim_equal(
@@ -84,26 +80,32 @@ class Lookup:
         return found
 
     def _claim_named(
-        self, table: NodeTable, names: Names, positions: list[int], parent: int
+        self, table: NodeTable, names: Names, positions: list[int], parent: int, head: int
     ) -> dict[int, Node]:
-        """A ref whose ``raw`` or version has changed is still the one node with its name.
+        """A ref whose ``raw`` or version has changed is still its parent's child of that name.
 
-        On another page of the listing it might be another leaf with the same URL. That does no
-        harm if it is read again in any case.
+        On another page of the listing it might be another leaf with the same URL, which does no
+        harm in an update, where it is read again in any case. An incremental listing may have
+        another address each day, so there the name counts under any parent.
         """
-        wanted = {names.name(position): position for position in positions}
-        by_name: dict[bytes | None, list[Node]] = defaultdict(list)
-        for node in table.find("name", list(wanted), self._besides(table)):
-            by_name[node.name].append(node)
-        may_move = self._rereads_changed_refs and table is self.snapshot
-        found = {}
-        for name, position in wanted.items():
-            candidates = by_name[name]
-            if len(candidates) > 1 or not (may_move or names.is_unique(position)):
-                candidates = [node for node in candidates if node.parent == parent]
-            if len(candidates) == 1 and not self._taken[candidates[0].id]:
-                found[position] = candidates[0]
-                self._taken[candidates[0].id] = True
+        is_old = table is self.snapshot
+        anywhere: dict[bytes, int] = {}
+        nearby: dict[bytes, int] = {}
+        for position in positions:
+            is_free = names.is_unique(position) or (is_old and self._draft.is_incremental)
+            (anywhere if is_free else nearby)[names.name(position)] = position
+        listing = head if is_old and self._draft.is_update else None
+        besides = self._besides(table)
+        nodes = table.find("name", list(anywhere), besides)
+        nodes += table.find("name", list(nearby), besides, parent=parent, head=listing)
+        nodes.sort(key=lambda node: (node.parent != parent, node.id))
+        found: dict[int, Node] = {}
+        wanted = anywhere | nearby
+        for node in nodes:
+            assert node.name is not None
+            if wanted[node.name] not in found and not self._taken[node.id]:
+                found[wanted[node.name]] = node
+                self._taken[node.id] = True
         return found
 
     def _besides(self, table: NodeTable) -> NodeTable | None:

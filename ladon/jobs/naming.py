@@ -33,8 +33,9 @@ def followed_name(level: int, ref: object) -> bytes:
 class ChildNames:
     """Names the children of one expansion.
 
-    A root, and a leaf with a key, is known in the whole crawl. Any other child is known within its
-    listing: by its address, or by its whole text if a sibling has that address too.
+    A name is made of the child's address, or of its whole text if a sibling has that address too.
+    A hash is made of its whole text and its scope, which is its listing unless it is a root or a
+    leaf with a key: those are taken once in the whole crawl.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class ChildNames:
         return leaf_key(self.refs[position], self._unique) if self._may_have_keys else None
 
     def is_unique(self, position: int) -> bool:
-        """Whether its name holds in the whole crawl."""
+        """Whether it is the same node whichever listing has it."""
         return self._level == 0 or self._key(position) is not None
 
     def of_keyed(self) -> bytes:
@@ -71,10 +72,11 @@ class ChildNames:
             return unique_name(self._level, key)
         address = address_of(self.refs[position])
         if address is None or address in self.refs.repeated:
-            return self.ref_hash(position)
-        if self._level == 0:
-            return unique_name(0, address)
-        return hashed(self._scope, b" " + address.encode())
+            return hashed(whole_crawl(self._level), self.refs.texts[position])
+        return unique_name(self._level, address)
+
+    def name_in_listing(self, position: int) -> bytes:
+        return hashed(self._scope, self.name(position))
 
 
 def record_name(scope: bytes, item: str) -> str:

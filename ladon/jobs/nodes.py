@@ -84,7 +84,7 @@ class Node(NamedTuple):
     level: int | None = None
     """Its expander, from 0, and -1 for the source. ``None`` for a leaf."""
     scope: bytes | None = None
-    """What the names of its children are made with, which all pages of a listing share."""
+    """What the hashes of its children are made with, which all pages of a listing share."""
     expansion: int | None = None
     has_rows: bool | None = None
     leaves: int | None = None
@@ -174,10 +174,19 @@ class NodeTable:
         column: Literal["ref_hash", "name"],
         values: Sequence[bytes],
         unless_in: "NodeTable | None",
+        *,
+        parent: int | None = None,
+        head: int | None = None,
     ) -> list[Node]:
-        """The nodes that have one of these distinct values. A branch's rows are not among them."""
+        """The nodes that have one of these distinct values. A branch's rows are not among them.
+
+        With a ``parent``, only its children count, and the nodes with that ``head``.
+        """
         self._index(column)
         condition = f"AND id NOT IN (SELECT id FROM {unless_in.name})" if unless_in else ""
+        if parent is not None:
+            heads = "" if head is None else f"{head:d}"
+            condition += f" AND (+parent = {parent:d} OR head IN ({heads}))"
         found: list[Node] = []
         for start in range(0, len(values), _CHUNK):
             chunk = values[start : start + _CHUNK]

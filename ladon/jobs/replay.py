@@ -20,7 +20,7 @@ class Replay:
 
     def children(self, before: ChildNames | None, now: ChildNames) -> list[object] | None:
         """The refs to go on with, the earlier ones first, or ``None`` if they are those of now."""
-        names = [now.name(position) for position in range(len(now.refs))]
+        names = [now.name_in_listing(position) for position in range(len(now.refs))]
         unplaced: dict[bytes, deque[int]] = defaultdict(deque)
         for position, name in enumerate(names):
             unplaced[name].append(position)
@@ -28,7 +28,7 @@ class Replay:
         order: list[int | None] = []
         for earlier in range(len(before.refs)) if before is not None else ():
             assert before is not None
-            name = before.name(earlier)
+            name = before.name_in_listing(earlier)
             if unplaced[name]:
                 order.append(unplaced[name].popleft())
                 refs.append(now.refs[order[-1] or 0])

@@ -220,7 +220,8 @@ class Version2:
                 ref_hash = naming.hashed(naming.whole_crawl(parent.level), text)
                 node = node._replace(ref_hash=ref_hash, level=parent.level, scope=parent.scope)
             elif not child.is_leaf:
-                node = node._replace(head=child.id, level=parent.level + 1, scope=name)
+                scope = naming.hashed(parent.scope or b"", name)
+                node = node._replace(head=child.id, level=parent.level + 1, scope=scope)
             if node.level is not None or node.state == State.FAILED:
                 node = node._replace(label=label_of(refs[position]))
             if node.state == State.FAILED:

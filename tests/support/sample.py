@@ -82,3 +82,27 @@ def market(prices):
         second: {"lots": lots[2:], "next": [first]},
         **{REFS[n].url: {"price": price} if price else Canned(status=404) for n, price in lots},
     }
+
+
+class Stall:
+    """For jobs with feeds: a listing of two leaves a page, which makes no request."""
+
+    name = "stall"
+    concurrent = True
+
+    def __init__(self, prices):
+        self.prices = prices
+        self.source, self.expanders, self.sink = self, [self], self
+
+    def discover(self, client):
+        return [0]
+
+    def expand(self, page, client):
+        lots = list(self.prices.items())
+        refs = [Ref(f"/lots/{n}", n, version=price) for n, price in lots[2 * page : 2 * page + 2]]
+        return Expansion(SALE, refs, [page + 1] if len(lots) > 2 * page + 2 else [])
+
+    def consume(self, ref, client):
+        if ref.version is None:
+            raise LeafUnavailableError("no price")
+        return Lot(ref.raw, Decimal(ref.version), Kind.BOOK, b"\x00\xff")

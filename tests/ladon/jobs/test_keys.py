@@ -170,6 +170,15 @@ def test_an_incremental_listing_still_loses_a_leaf_that_is_gone(site):
     assert names() == ["a", "c"]
 
 
+def test_a_leaf_is_the_same_under_an_incremental_listing_whose_address_changes(site):
+    pages = shop(site, "ab")
+    update(Pages(site.url))
+    pages |= {"/": {"roots": ["/since-monday"]}, "/since-monday": {"leaves": ["/b"]}}
+    pages["/b"] = {"name": "new b"}
+    update(Pages(site.url, incremental=True))
+    assert (names(), changes()) == (["a", "new b"], [("changed", "new b")])
+
+
 @pytest.mark.slow
 def test_last_update_reaches_workers(site):
     api = Api(site)
