@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from feeding import read_any
 from running import REPO, read_feed, run
 
 from ladon_scrapy.demo import shop
@@ -58,6 +59,8 @@ def values(name, *fields):
 def check_the_recipes():
     prices = sorted((article.name, article.price) for article in articles())
     assert values("api.jsonl", "name", "price") == values("prices.csv", "name", "price") == prices
+    stock = sorted((row["id"], row["stock"]) for row in read_any("shop.sqlite#stock"))
+    assert stock == sorted((article.path, article.stock) for article in articles())
     kitchen = sorted((article.name, article.price) for article in articles("/kitchen/"))
     assert values("kitchen.csv", "title", "price") == kitchen
     assert [row for row in values("site.csv", "title", "price") if row[1]] == kitchen

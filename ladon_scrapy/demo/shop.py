@@ -7,7 +7,7 @@ import threading
 import zlib
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from ladon_scrapy.demo.catalogue import articles, html, pages
 
@@ -32,6 +32,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if self.path == "/login":
             self._send(200, _LOGIN_PAGE)
+        elif urlsplit(self.path).path == "/api/stock":
+            self._send_stock(dict(parse_qsl(urlsplit(self.path).query)))
         elif (page := pages().get(self.path)) is None:
             self._send(404, html("Not found"))
         elif self.path.startswith("/orders/"):
@@ -75,6 +77,21 @@ class _Handler(BaseHTTPRequestHandler):
         rows = [{"id": a.path, "name": a.name, "price": a.price} for a in articles()[start:end]]
         answer = {"products": rows, "next": paths[end] if end < len(articles()) else None}
         self._send(200, json.dumps(answer), kind="application/json")
+
+    def _send_stock(self, query: dict[str, str]) -> None:
+        """``since`` leaves out what has not changed since that day, and ``after`` is a cursor."""
+        if self.headers.get("Authorization") != "Bearer demo":
+            self._send(401, '{"error": "the token is demo"}', kind="application/json")
+            return
+        since, after = query.get("since", "")[:10], query.get("after", "")
+        found = sorted(a for a in articles() if str(a.added) >= since and a.path > after)
+        shown = found[:_API_PAGE_SIZE]
+        headers = {}
+        if len(found) > len(shown):
+            more = urlencode(query | {"after": shown[-1].path})
+            headers["Link"] = f'</api/stock?{more}>; rel="next"'
+        rows = [{"id": a.path, "stock": a.stock, "changed": str(a.added)} for a in shown]
+        self._send(200, json.dumps(rows), headers, "application/json")
 
     def _send(
         self, status: int, text: str, headers: dict[str, str] | None = None, kind: str = "text/html"
