@@ -1,5 +1,6 @@
 """The controls of a form, and the values that a browser with no scripts would send for them."""
 
+import copy
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -16,7 +17,11 @@ Position = tuple[int, int]
 _CONTROLS = ":is(input, button, select, textarea):not(template *)"
 # A disabled fieldset disables all but what is in its first legend, which turbohtml knows.
 _DISABLED = ":disabled"
-_WITH_DIRECTION = ("hidden", "text", "search", "tel", "url", "email", "password", "textarea")
+# The types that ignore "dirname". An unknown type is text, which does not.
+_WITHOUT_DIRECTION = (
+    *("button", "checkbox", "color", "date", "datetime-local", "file", "image", "month"),
+    *("number", "radio", "range", "reset", "select", "submit", "time", "week"),
+)
 _LIST_BOX_SIZE = re.compile(r"\s*\+?0*([2-9]|[1-9]\d)")
 
 
@@ -114,7 +119,7 @@ def entries(
             yield from values
         elif kind == "submit" and control.tag == "input":
             yield from [(dirname, _direction(control)), *values]
-        elif kind in _WITH_DIRECTION:
+        elif kind not in _WITHOUT_DIRECTION:
             yield from [*values, (dirname, _direction(control))]
         else:
             yield from values
@@ -123,9 +128,7 @@ def entries(
 def _values(control: Element, kind: str, encoding: str) -> list[str]:
     value = control.attr("value")
     match kind:
-        case "reset" | "button":
-            return []
-        case "image":
+        case "reset" | "button" | "image":
             return []
         case "submit":
             return ["Submit" if value is None and control.tag == "input" else value or ""]
@@ -155,7 +158,10 @@ def _selected(select: Element) -> list[str]:
 
 def _option_value(option: Element) -> str:
     value = option.attr("value")
-    return re.sub(r"[ \t\r\n\f]+", " ", option.text).strip(" ") if value is None else value
+    if value is not None:
+        return value
+    text = copy.copy(option).remove("script").text
+    return re.sub(r"[ \t\r\n\f]+", " ", text).strip(" ")
 
 
 def _direction(control: Element) -> str:

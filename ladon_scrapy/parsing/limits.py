@@ -1,23 +1,11 @@
 """The limit on how much a page can make its reader do."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 # Nested matches, spans and itemref all repeat parts of a page, so a small one could fill memory.
 _MOST_REPEATED = 32_000_000
 
 
 class PageError(Exception):
     """Why a page cannot be read. ``Page`` adds the URL, and raises the stage's own error."""
-
-
-@contextmanager
-def refusals_of_content() -> Iterator[None]:
-    """The ``content`` package refuses a page that is past its limits with a ``ValueError``."""
-    try:
-        yield
-    except ValueError as error:
-        raise PageError(str(error)) from error
 
 
 class Allowance:

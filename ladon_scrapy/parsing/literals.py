@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 _DECODER = json.JSONDecoder(strict=False)  # pages often have a raw line break in a string
-_STRING = r""" "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' """
+_STRING = r""" "(?:[^"\\\n]|\\.)*+"? | '(?:[^'\\\n]|\\.)*+'? """
 # An object or array that is assigned or passed, and not empty as in "x = x || {}".
 _LITERAL = re.compile(
     rf"""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 from ladon.networking.types import Result
 from ladon.plugins.errors import unavailable_error
 from ladon_scrapy.parsing import markup
-from ladon_scrapy.parsing.limits import Allowance, PageError, refusals_of_content
+from ladon_scrapy.parsing.limits import Allowance, PageError
 from ladon_scrapy.parsing.links import (
     has_relation,
     header_links,
@@ -48,6 +48,8 @@ def _reads_page(method: Callable[Concatenate[Page, P], T]) -> Callable[Concatena
             return method(page, *args, **kwargs)
         except PageError as error:
             raise page._unavailable(f"{error} in {page.url}") from None  # noqa: SLF001
+        except MemoryError:
+            raise page._unavailable(f"there is not enough memory to read {page.url}") from None  # noqa: SLF001
 
     return wrapper
 
@@ -88,6 +90,7 @@ class Page:
         return markup.may_be_html(content_type) and markup.is_html(self._source.utf8, content_type)
 
     @property
+    @_reads_page
     def tree(self) -> Document:
         """turbohtml's tree of the page. The other methods share it, so do not change it."""
         return self._source.document
@@ -148,6 +151,7 @@ class Page:
         """``extract(**fields)`` and ``links(css)``."""
         return self.extract(**fields), self.links(css)
 
+    @_reads_page
     def link(self, rel: str) -> str | None:
         """The URL with this relation, such as ``"next"``, or None.
 
@@ -165,6 +169,7 @@ class Page:
                 if has_relation(element.attr("rel") or "", rel) and not is_placeholder:
                     yield web_url(self._source.base_url, link, self._source.encoding)
 
+    @_reads_page
     def urljoin(self, link: str) -> str:
         """A link made absolute, against the page's ``<base>`` or its final URL."""
         return self._source.resolve(link)
@@ -172,13 +177,7 @@ class Page:
     @_reads_page
     def markdown(self, css: str | None = None) -> str:
         """The main content as Markdown, or else the elements that match ``css``."""
-        from ladon_scrapy import content
-
-        elements = None if css is None else self._source.elements(css)
-        with refusals_of_content():
-            if elements is None:
-                return content.main_markdown(self.tree, self._source.resolve)
-            return content.to_markdown(elements, self._source.resolve)
+        return self._source.markdown(None if css is None else self._source.elements(css))
 
     @cached_property
     def metadata(self) -> dict[str, str | None]:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from turbohtml import Element
 
-from ladon_scrapy.parsing.limits import Allowance, refusals_of_content
+from ladon_scrapy.parsing.limits import Allowance
 from ladon_scrapy.parsing.selectors import Query, elements_query, query_of
 from ladon_scrapy.parsing.source import Source
 from ladon_scrapy.parsing.text import whole_text
@@ -151,10 +151,7 @@ class FieldReader:
             from ladon_scrapy.parsing.numbers import number_in
 
             return number_in(match, self._source.language)
-        from ladon_scrapy.content import to_markdown
-
-        with refusals_of_content():
-            return self._converted(to_markdown([match], self._source.resolve), "")
+        return self._converted(self._source.markdown([match]), "")
 
     def _url(self, element: Element) -> str:
         link = element.attr("href")

@@ -88,6 +88,17 @@ class Source:
         """A link of this page as an absolute URL, or a ``ValueError``."""
         return links.resolve_cached(self.base_url, link, self.encoding)
 
+    def markdown(self, elements: list[Element] | None) -> str:
+        """These elements as Markdown, or with None, the main content."""
+        from ladon_scrapy import content
+
+        try:
+            if elements is None:
+                return content.main_markdown(self.document, self.resolve)
+            return content.to_markdown(elements, self.resolve)
+        except content.TooLargeError as error:
+            raise PageError(str(error)) from None
+
     def selector(self) -> Selector:
         """parsel's tree, for a caller who may go on to drop elements from it."""
         if self._elements_handed_out is None and self.format != "json":

@@ -1,8 +1,9 @@
 """An element's text as a reader sees it."""
 
 import copy
+from typing import Any
 
-from turbohtml import Element, Text
+from turbohtml import Element, XPath
 
 _BLOCKS = (
     "address, article, aside, blockquote, br, button, caption, center, dd, details, dialog, div, "
@@ -17,17 +18,21 @@ _UNSEEN = (
 _LINKS_WITHIN_PAGE = 'a[href^="#"]'
 # Manuals end each heading with one of these, as a link to itself that shows only under the mouse.
 _PERMALINK_SIGNS = ("¶", "#", "§", "🔗")
+_INLINE = f":not({_BLOCKS})"
+_comments: Any = XPath(".//comment()")
 _NOT_PLAIN = f"{_BLOCKS}, {_UNSEEN}, {_LINKS_WITHIN_PAGE}"
 
 
 def whole_text(element: Element) -> str:
     """The text in one line, with a space between blocks, and without what is hidden inside it."""
-    if element.select_one(_NOT_PLAIN) is not None:
-        element = copy.copy(element).remove(_UNSEEN)
-        for link in element.select(_LINKS_WITHIN_PAGE):
-            if link.text.strip() in _PERMALINK_SIGNS:
-                link.clear()
-        for block in element.select(_BLOCKS):
-            block.insert_before(Text(" "))
-            block.insert_after(Text(" "))
-    return " ".join(element.text.split())
+    if element.select_one(_NOT_PLAIN) is None:
+        return " ".join(element.text.split())
+    element = copy.copy(element).remove(_UNSEEN)
+    for link in element.select(_LINKS_WITHIN_PAGE):
+        if link.text.strip() in _PERMALINK_SIGNS:
+            link.clear()
+    # Once only blocks are left, each run of text is a block's own.
+    for comment in _comments(element):
+        comment.extract()
+    element.strip_tags(_INLINE).normalize()
+    return " ".join(" ".join(element.strings).split())

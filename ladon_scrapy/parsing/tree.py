@@ -6,11 +6,19 @@ Scrapy's selectors read libxml2's tree instead. The two are the same for well-ne
 
 import copy
 import re
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import turbohtml
 from turbohtml import Document, Element, Node, Text
+
+from ladon_scrapy.parsing.limits import Allowance, PageError
+
+MAX_ELEMENTS = 3_000_000
+_TRIAL_SIZE = 512 * 1024
+_TOO_SMALL_TO_MATTER = 16 * 1024
+_SAMPLED_BYTES = 32_000_000
+_ELEMENT_OVERHEAD = 64
 
 _FORMATTING = (
     *("a", "b", "big", "code", "em", "font", "i", "nobr"),
@@ -31,15 +39,35 @@ _TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr")
 
 
 def parse(utf8: bytes) -> Document:
-    """The tree of this markup."""
+    """The tree of this markup. A ``PageError`` if that would be past the limits."""
+    if len(utf8) > _TRIAL_SIZE:
+        start_tags = utf8.count(b"<") - utf8.count(b"</")
+        if start_tags > MAX_ELEMENTS:
+            raise PageError(f"there are over {MAX_ELEMENTS:,} elements")
+        if start_tags > _TRIAL_SIZE // 4:  # a refusal should come before the memory is spent
+            parse(utf8[:_TRIAL_SIZE])
     # Without scripting, the tracking image in a <noscript> would end the <head> early.
     document = turbohtml.parse(
         utf8, encoding="utf-8", scripting=True, allow_declarative_shadow_roots=False
     )
+    _limit_reopened_formatting(document, len(utf8))
     _unwrap_supplied(document)
     for noscript in document.select("noscript"):
         _parse_content(noscript)
     return document
+
+
+def _limit_reopened_formatting(root: Node, size: int) -> None:
+    """A browser copies each unclosed ``<b>``, with its attributes, into every later paragraph.
+
+    So the tree can be far larger than the markup. A sample of such elements tells by how much.
+    """
+    if size < _TOO_SMALL_TO_MATTER:
+        return
+    stride = max(_SAMPLED_BYTES // size, 17)
+    allowance = Allowance(8 * size, "formatting tags that are never closed")
+    for element in islice(root.iter_elements(_FORMATTING), stride - 1, None, stride):
+        allowance.spend(stride * (_ELEMENT_OVERHEAD + len(str(element.attrs.copy()))))
 
 
 def _unwrap_supplied(root: Node) -> None:
@@ -51,7 +79,9 @@ def _unwrap_supplied(root: Node) -> None:
 
 def _parse_content(noscript: Element) -> None:
     if noscript.namespace is turbohtml.Namespace.HTML:
-        content = turbohtml.parse_fragment(noscript.text)
+        text = noscript.text
+        content = turbohtml.parse_fragment(text)
+        _limit_reopened_formatting(content, len(text))
         _unwrap_supplied(content)
         noscript.clear()
         noscript.extend(content.children)
@@ -59,8 +89,11 @@ def _parse_content(noscript: Element) -> None:
 
 def may_hide_markup(document: Document) -> bool:
     """Whether an element that holds only text has what looks like tags, as after ``<script/>``."""
-    raw_text = document.iter_elements(("script", "iframe", "title", "textarea", "style"))
-    return any(_TAG_IN_TEXT.search(element.text, 0, 200) for element in raw_text)
+    for element in document.iter_elements(("script", "iframe", "title", "textarea")):
+        may_be_empty = element.tag != "script" or element.attr("src") is not None
+        if may_be_empty and _TAG_IN_TEXT.search(element.text):
+            return True
+    return False
 
 
 def as_in_libxml2(document: Document, utf8: bytes) -> Document | None:

@@ -1,4 +1,7 @@
-"""Pages made from text, and what parsel's selectors find in one."""
+"""Pages made from text, what parsel's selectors find in one, and a browser to compare with."""
+
+import shutil
+from contextlib import contextmanager
 
 from ladon import Ok
 from ladon_scrapy import Page
@@ -20,3 +23,14 @@ def by_css(node, fields):
         else:
             values[name] = [by_css(block, spec[1]) for block in node.css(spec[0])]
     return values
+
+
+@contextmanager
+def chromium_tab():
+    """A tab of a browser that can resolve no outside name."""
+    from playwright.sync_api import sync_playwright
+
+    rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=[rules])
+        yield browser.new_page()

@@ -1,9 +1,8 @@
 import asyncio
 import re
-import shutil
 
 import pytest
-from markup_samples import page_of
+from markup_samples import chromium_tab, page_of
 from sites import reply
 
 from ladon import AsyncHttpClient, HttpClient, LeafUnavailableError
@@ -104,13 +103,12 @@ def test_it_is_sent_in_the_pages_encoding_by_either_client(site):
 
 @pytest.mark.slow
 def test_chromium_sends_the_same_bytes(site):
-    from playwright.sync_api import sync_playwright
-
     def sent():
         hit = [hit for hit in site.hits if hit.path in ("/sent", "/gone")][-1]
         kind, _, boundary = hit.headers.get("Content-Type", "").partition("; boundary=")
         body = hit.body.replace(boundary.encode(), b"B") if boundary else hit.body
-        return hit.method, hit.target, kind, body
+        told = hit.headers.get("Referer"), hit.headers.get("Origin")
+        return hit.method, hit.target, kind, body, told
 
     cases = [
         ("", "#save"),
@@ -124,8 +122,7 @@ def test_chromium_sends_the_same_bytes(site):
     for number, (attributes, _) in enumerate(cases):
         headers = {"Content-Type": "text/html; charset=utf-8"}
         site.routes[f"/{number}"] = reply(document(attributes), headers=headers)
-    with sync_playwright() as driver:
-        tab = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    with chromium_tab() as tab:
         for number, (_, button) in enumerate(cases):
             tab.goto(site / str(number))
             with tab.expect_response(re.compile("/sent|/gone")):
@@ -136,3 +133,118 @@ def test_chromium_sends_the_same_bytes(site):
             Page(client.get(site / str(number))).form("#f", button=button).submit(client)
             ours.append(sent())
     assert ours == theirs
+
+
+# Each control, and the pairs that Chromium sends for it.
+CLEANED = {
+    "<input name=a type=range>": "a=50",
+    "<input name=a type=range min=0 max=5>": "a=3",
+    "<input name=a type=range min=10 max=5>": "a=10",
+    "<input name=a type=range value=200>": "a=100",
+    "<input name=a type=range min=0 max=10 step=4 value=10>": "a=8",
+    "<input name=a type=range min=0 max=1 step=.1 value=.26>": "a=0.3",
+    "<input name=a type=range max=5 step=any>": "a=2.5",
+    "<input name=a type=range value=2.50>": "a=2.5",
+    "<input name=a type=color>": "a=#000000",
+    "<input name=a type=color value=#AABBCC>": "a=#aabbcc",
+    "<input name=a type=color value=#F0a>": "a=#ff00aa",
+    "<input name=a type=color value=nonsense>": "a=#000000",
+    "<input name=a type=email value=' x@y.z '>": "a=x@y.z",
+    "<input name=a type=email multiple value=' x@y.z , w@y.z'>": "a=x@y.z,w@y.z",
+    "<input name=a type=url value=' http://x/ '><input name=b value=' x '>": "a=http://x/&b= x ",
+    "<input name=a type=number value=1,5><input name=b type=number value=1e3>": "a=&b=1e3",
+    "<input name=a type=date value=2026-02-30><input name=b type=time value=09:30>": "a=&b=09:30",
+    "<input name=a type=week value=2026-W53><input name=b type=month value=2026-13>": (
+        "a=2026-W53&b="
+    ),
+    "<input name=a type=datetime-local value='2026-01-02 03:04:00'>": "a=2026-01-02T03:04",
+    "<input name=a dirname=d><textarea name=b dirname=e dir=rtl></textarea>": "a=&d=ltr&b=&e=rtl",
+    "<p dir=rtl><input name=a type=search dirname=d></p>": "a=&d=rtl",
+    "<input name=a dirname=d dir=auto value=שלום>": "a=שלום&d=rtl",
+    "<p dir=rtl><input name=a type=tel dirname=d></p>": "a=&d=ltr",
+    "<input name=a type=hidden dirname=d><input name=b type=number dirname=e>": "a=&d=ltr&b=",
+    "<input name=a type=nonsense dirname=d>": "a=&d=ltr",
+    "<input name=a type=submit value=x dirname=d>": "d=ltr&a=x",
+    "<button name=a commandfor=x></button><button name=b value=1></button>": "b=1",
+    "<button name=a type=submit commandfor=x value=1></button>": "a=1",
+    "<input name=a type=image>": "a.x=0&a.y=0",
+    "<select name=a><option>x<script>y</script></select>": "a=x",
+    "<datalist><input name=a></datalist>": "a=",
+    "<table><tr><td><input name=a></td></tr></form><tr><td><input name=b></table>": "a=&b=",
+}
+
+
+def pairs_of(controls):
+    pairs = page_of(f"<form>{controls}</form>").form().pairs
+    return "&".join(f"{name}={value}" for name, value in pairs)
+
+
+@pytest.mark.parametrize("controls", CLEANED)
+def test_a_value_is_cleaned_as_its_type_demands(controls):
+    assert pairs_of(controls) == CLEANED[controls]
+
+
+@pytest.mark.slow
+def test_chromium_cleans_values_alike():
+    script = """() => {
+        const form = document.forms[0];
+        const submits = [...form.querySelectorAll("input, button")];
+        const first = submits.find(each => ["submit", "image"].includes(each.type));
+        return [...new FormData(form, first)].map(pair => pair.join("=")).join("&");
+    }"""
+    theirs = {}
+    with chromium_tab() as tab:
+        for controls in CLEANED:
+            tab.set_content(f"<form>{controls}</form>")
+            theirs[controls] = tab.evaluate(script)
+    assert theirs == CLEANED
+
+
+class Recorder:
+    def get(self, url, headers, **_):
+        return {name: value for name, value in headers.items() if name != "Content-Type"}
+
+    post = get
+
+
+@pytest.mark.parametrize(
+    ("markup", "referer", "origin"),
+    [
+        ("<form>", "https://a/p?q=1", None),
+        ("<form method=post>", "https://a/p?q=1", "https://a"),
+        ("<form method=post action=//b/>", "https://a/", "https://a"),
+        ("<form method=post action=http://a/>", None, "null"),
+        ("<form method=post rel=noreferrer>", None, "null"),
+        ("<meta name=referrer content=origin><form>", "https://a/", None),
+        ("<meta name=referrer content=same-origin><form action=//b/>", None, None),
+    ],
+)
+def test_it_tells_of_its_page_as_the_referrer_policy_allows(markup, referer, origin):
+    sent = page_of(markup, url="https://user:secret@a/p?q=1#f").form().submit(Recorder())
+    assert (sent.get("Referer"), sent.get("Origin")) == (referer, origin)
+
+
+def test_the_callers_referer_wins():
+    assert page_of("<form>").form().submit(Recorder(), headers={"referer": "x"}) == {"referer": "x"}
+
+
+@pytest.mark.slow
+def test_chromium_tells_another_origin_as_much(site):
+    other = (site / "sent").replace("127.0.0.1", "localhost")
+    policies = ["", "no-referrer", "origin", "same-origin", "nonsense, unsafe-url"]
+    for number, policy in enumerate(policies):
+        headers = {"Content-Type": "text/html", "Referrer-Policy": policy}
+        site.routes[f"/{number}"] = reply(
+            f"<form method=post action={other}><button>", headers=headers
+        )
+    with chromium_tab() as tab:
+        for number in range(len(policies)):
+            tab.goto(site / str(number))
+            with tab.expect_navigation():
+                tab.click("button")
+    with HttpClient() as client:
+        for number in range(len(policies)):
+            Page(client.get(site / str(number))).form().submit(client)
+    posts = [hit.headers for hit in site.hits if hit.method == "POST"]
+    told = [(headers.get("Referer"), headers.get("Origin")) for headers in posts]
+    assert told[len(policies) :] == told[: len(policies)] != []

@@ -1,13 +1,12 @@
-"""``extract`` against bare parsel, and ``links`` against Chromium, on two real manuals."""
+"""``extract`` against bare parsel, and ``links`` and whole text against Chromium, on two real manuals."""
 
 import json
 import random
-import shutil
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from markup_samples import by_css, page_of
+from markup_samples import by_css, chromium_tab, page_of
 from parsel import Selector
 from sites import reply
 
@@ -44,11 +43,8 @@ WEB_LINKS = """urls => [...new Set(urls.filter(url => /^https?:/.test(url))
 
 @pytest.fixture(scope="module")
 def tab():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser.new_page()
+    with chromium_tab() as tab:
+        yield tab
 
 
 def pages_of(manual):
@@ -89,3 +85,18 @@ def test_pages_in_another_encoding(encoding, site, tab):
         tab.goto(page.url, wait_until="domcontentloaded")
         theirs = f"({WEB_LINKS})([...document.querySelectorAll('a[href]')].map(a => a.href))"
         assert links == tab.evaluate(theirs), path
+
+
+def test_the_titles_of_pythons_library_manual_are_those_that_chromium_shows(tab):
+    paths = [path for path in pages_of("python3.11") if path.parent.name == "library"]
+    ours = [page_of(path.read_bytes()).extract(title="h1")["title"] for path in paths]
+    # The rule is the manual's own. Only the heading is laid out, and nothing is fetched.
+    tab.set_content("<style>a.headerlink { visibility: hidden }</style><body>")
+    script = """pages => pages.map(html => {
+        const page = new DOMParser().parseFromString(html, "text/html");
+        document.body.replaceChildren(page.querySelector("h1"));
+        return document.body.innerText;
+    })"""
+    theirs = tab.evaluate(script, [path.read_text().partition("</h1>")[0] for path in paths])
+    assert len(ours) > 300
+    assert ours == [" ".join(title.split()) for title in theirs]
