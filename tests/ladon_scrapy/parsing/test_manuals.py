@@ -1,4 +1,4 @@
-"""``extract`` against bare parsel, and ``links`` and whole text against Chromium, on two real manuals."""
+"""Fields against bare parsel, and links and whole text against Chromium, on two manuals."""
 
 import json
 import random
