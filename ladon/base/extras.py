@@ -12,8 +12,10 @@ EXTRAS = {
     "cffi": ("curl_cffi", "curl-cffi", 'backend="curl-cffi"'),
     "cluster": ("distributed", "distributed", "running on workers"),
     "duckdb": ("duckdb", "duckdb", "a DuckDB feed"),
+    "gcs": ("google.cloud.storage", "google-cloud-storage", "a feed on GCS"),
     "parquet": ("pyarrow", "pyarrow", "Parquet, Arrow or DuckDB"),
     "postgresql": ("psycopg", "psycopg[binary]", "a PostgreSQL feed"),
+    "s3": ("boto3", "boto3", "a feed on S3"),
     "socks": ("python_socks", "python-socks", "a SOCKS proxy"),
 }
 

@@ -29,7 +29,7 @@ def _write(
     *,
     refused: bool = False,
 ) -> int:
-    settings = command_settings(Namespace(set=[]))
+    settings = command_settings(options)
     parse_output(options.output, file_exporters(settings))  # a bad name is reported first
     with JobReader(options.job, refused=refused) as job:
         count, name = export_rows(rows(job), options.output, job_id=job.id, settings=settings)

@@ -76,6 +76,7 @@ def build_parser() -> argparse.ArgumentParser:
             sub.add_argument("--refused", action="store_true", help=text)
         sub.add_argument("job", metavar="JOB", help="the job's folder")
         sub.add_argument("-O", dest="output", required=True, metavar="FILE", help="is overwritten")
+        _set_flag(sub)
 
     demo = command("demo", "info:demo", "serve the demo shop on loopback")
     demo.add_argument("--port", type=int)
@@ -131,10 +132,16 @@ def _feed_and_job_flags(parser: argparse.ArgumentParser) -> None:
     add("--job", metavar="DIR", help="keep a journal here; the same command then resumes")
 
 
+def _set_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-s", "--set", action="append", default=[], metavar="NAME=VALUE", help="a Scrapy setting"
+    )
+
+
 def _setting_flags(parser: argparse.ArgumentParser) -> None:
     """The flags that stand for Scrapy settings."""
     add = parser.add_argument
-    add("-s", "--set", action="append", default=[], metavar="NAME=VALUE", help="a Scrapy setting")
+    _set_flag(parser)
     add("--respect-robots-txt", action=argparse.BooleanOptionalAction, help="on by default")
     add("--record", metavar="DIR", help="keep every response here")
     add("--replay", metavar="DIR", help="answer from a recording, with no request at all")

@@ -39,7 +39,7 @@ def report(options: Namespace) -> int:
     environment.filters["duration"] = _duration
     source = files(__package__).joinpath("report.html.tmpl").read_text("utf-8")
     page = environment.from_string(source).render(parts)
-    export_page(page.encode(), options.output, command_settings(Namespace(set=[])))
+    export_page(page.encode(), options.output, command_settings(options))
     return 0
 
 

@@ -16,6 +16,7 @@ from scrapy.settings import BaseSettings
 
 from ladon.base.errors import FeedError, UsageError
 from ladon.base.text import redact
+from ladon.engine.lifecycle import Outcome
 from ladon.jobs.database import JobError
 from ladon.jobs.job import Job
 from ladon.jobs.records import StoredRecord
@@ -163,17 +164,18 @@ class DurableFeedExporter(ExtensibleFeedExporter):
                 feed.fail(error)
                 return
 
-    async def finish(self, *, spare_old_data: bool = False, discard: bool = False) -> None:
+    async def finish(self, outcome: Outcome) -> None:
         """Complete and store the feeds, or raise ``FeedError``.
 
-        With ``spare_old_data``, a feed that got no record keeps what it held. With ``discard``,
-        every feed does.
+        After a failed check or an unfinished update, every feed keeps what it held. After any
+        other run that was not clean, one that got no record does.
         """
+        is_unfinished = outcome not in (Outcome.FINISHED, Outcome.PARTIAL)
         try:
-            if discard:
+            if outcome is Outcome.CHECK_FAILED or (self._is_staged and is_unfinished):
                 await self._discard()
             else:
-                await self._store(spare_old_data)
+                await self._store(spare_old_data=outcome is not Outcome.FINISHED)
         finally:
             self._release()
         await self.crawler.signals.send_catch_log_async(signals.feed_exporter_closed)
@@ -185,7 +187,7 @@ class DurableFeedExporter(ExtensibleFeedExporter):
             if kept is not None:
                 self.kept.append(kept)
 
-    async def _store(self, spare_old_data: bool) -> None:
+    async def _store(self, *, spare_old_data: bool) -> None:
         if self._job is not None:
             self._job.commit()
             if self._job.revision != self._revision:

@@ -164,7 +164,7 @@ class Feed:
         self.unwritten += slot.itemcount
         kept = self._keep_aside(slot, locally=True) if is_exported else None
         if kept:
-            message += f". Its {slot.itemcount} records are in {kept}"
+            message = f"{message.rstrip('.')}. Its {slot.itemcount} records are in {kept}"
         if self.error is not None:  # an earlier batch's is in the summary
             logger.error("%s", message)
         self.error = self.error or message

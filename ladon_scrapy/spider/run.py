@@ -230,8 +230,8 @@ class SpiderRun(RunLifecycle):
                 self.plan().save(self.arguments.plan_out)
                 summary.plan_out = str(self.arguments.plan_out)
             if self.feeds is not None:
-                spare, discard = outcome is not Outcome.FINISHED, outcome is Outcome.CHECK_FAILED
-                await self.feeds.finish(spare_old_data=spare, discard=discard)
+                await self.feeds.finish(outcome)
+                summary.refused_files = self.feeds.kept
         except Exception as error:
             self.stop(error)
         self.close_job()

@@ -48,6 +48,8 @@ class Summary:
     resumed_update: datetime | None = None
     """When the interrupted update began that this run went on with."""
     will_resume: bool = True
+    refused_files: list[str] = field(default_factory=list)
+    """Where the records are of a run without a job that failed a check."""
 
     @property
     def counts(self) -> Counts:
@@ -97,6 +99,7 @@ class Summary:
             "suspect_fields": {storable(k): v for k, v in self.totals.suspects.items()},
             "causes": dict(self.causes),
             "job": self.job,
+            "refused_files": list(map(storable, self.refused_files)),
             "report": self.report and self.report.facts(),
         }
 
@@ -195,11 +198,10 @@ class Summary:
                 f"`ladon changes {self.job} --refused -O FILE` shows what was refused; if that is "
                 "right, run the same command with -a accept=1 (ladon run: --accept)"
             ]
+        if self.outcome is Outcome.CHECK_FAILED and self.refused_files:
+            return [f"no feed was replaced; the records are in {', '.join(self.refused_files)}"]
         if self.outcome is Outcome.CHECK_FAILED:
-            return [
-                "no feed was replaced: this run's records were discarded. "
-                "To keep them, run with -s JOBDIR=DIR (ladon run: --job DIR)"
-            ]
+            return ["no feed was replaced"]
         if self.outcome is not Outcome.PARTIAL and self.job and not self.will_resume:
             return [f"the dataset in {self.job} is as it was; the next update starts anew"]
         if self.outcome is not Outcome.PARTIAL and self.job:

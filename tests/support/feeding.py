@@ -19,7 +19,7 @@ def export(records, *names, settings=None, **options):
 
 
 def is_database(name):
-    return "://" in str(name) or ".sqlite" in str(name) or ".duckdb" in str(name)
+    return "://" in str(name) or str(name).partition("#")[0].endswith((".sqlite", ".duckdb"))
 
 
 def sql(name, query):

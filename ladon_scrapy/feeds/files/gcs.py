@@ -8,6 +8,7 @@ from typing import IO, Any
 
 from scrapy.extensions import feedexport
 
+from ladon.base.extras import require_extra
 from ladon_scrapy.feeds.files.feed import ChangedMeanwhile
 from ladon_scrapy.feeds.files.marks import Stamp
 from ladon_scrapy.feeds.files.remote import SCRAPY_OPTIONS, RemoteFeed
@@ -24,8 +25,13 @@ class GCSFeedStorage(RemoteFeed):
 
     @cached_property
     def _bucket(self) -> Any:
-        client = import_module("google.cloud.storage").Client(project=self._scrapys.project_id)
+        client = require_extra("gcs").Client(project=self._scrapys.project_id)
         return client.bucket(self._scrapys.bucket_name)
+
+    @property
+    def _errors(self) -> Any:
+        require_extra("gcs")
+        return import_module("google.api_core.exceptions")
 
     @property
     def _timeout(self) -> dict[str, float]:
@@ -37,19 +43,15 @@ class GCSFeedStorage(RemoteFeed):
     def _check_writable(self) -> None:
         """An upload that is begun and never finished changes no object, and expires."""
         blob = self._blob()
-        from google.api_core.exceptions import NotFound
-
         try:
             blob.create_resumable_upload_session(predefined_acl=self._scrapys.acl, **self._timeout)
-        except NotFound:
+        except self._errors.NotFound:
             raise FileNotFoundError(f"the bucket {self._bucket.name} does not exist") from None
 
     def _fetch(self) -> Any:
-        from google.api_core.exceptions import Forbidden
-
         try:
             return self._bucket.get_blob(self._scrapys.blob_name, **self._timeout)
-        except Forbidden:
+        except self._errors.Forbidden:
             raise PermissionError("to add to it takes the right storage.objects.get") from None
 
     def _fetch_stamp(self) -> Stamp | None:
@@ -57,18 +59,14 @@ class GCSFeedStorage(RemoteFeed):
         return Stamp(blob.size, blob.generation) if blob else None
 
     def _download(self, stamp: Stamp, out: IO[bytes]) -> None:
-        from google.api_core.exceptions import NotFound, PreconditionFailed
-
         try:
             self._blob().download_to_file(out, if_generation_match=stamp.version, **self._timeout)
-        except (NotFound, PreconditionFailed):
+        except (self._errors.NotFound, self._errors.PreconditionFailed):
             if self._stamp() == stamp:
                 raise
             raise ChangedMeanwhile from None
 
     def _replace(self, draft: Path, old: Stamp | None) -> Stamp:
-        from google.api_core.exceptions import PreconditionFailed
-
         generation = None
         if self._depends_on_old:
             generation = old.version if old else 0
@@ -84,7 +82,7 @@ class GCSFeedStorage(RemoteFeed):
                     if_generation_match=generation,
                     **self._timeout,
                 )
-        except PreconditionFailed:
+        except self._errors.PreconditionFailed:
             if self._stamp() == old:
                 raise
             blob = self._fetch()

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 from scrapy.extensions import feedexport
 
+from ladon.base.extras import require_extra
 from ladon_scrapy.feeds.files.feed import ChangedMeanwhile
 from ladon_scrapy.feeds.files.marks import Stamp
 from ladon_scrapy.feeds.files.remote import SCRAPY_OPTIONS, RemoteFeed
@@ -23,6 +24,7 @@ _CHANGED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 class S3FeedStorage(RemoteFeed):
     @cached_property
     def _scrapys(self) -> feedexport.S3FeedStorage:
+        require_extra("s3")
         return feedexport.S3FeedStorage.from_crawler(
             self._crawler, self._uri, feed_options=SCRAPY_OPTIONS
         )

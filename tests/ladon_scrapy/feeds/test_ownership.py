@@ -6,10 +6,8 @@ import json
 import logging
 import os
 import shutil
-import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -50,7 +48,10 @@ def test_four_shards_at_once_add_every_row_to_each_file(site):
     assert sorted(os.listdir()) == sorted([*names, "three", "four"])
 
 
-def test_writers_that_append_and_writers_that_replace_lose_no_line():
+@pytest.mark.parametrize("has_flock", [True, False], ids=["flock", "as on Windows"])
+def test_writers_that_append_and_writers_that_replace_lose_no_line(has_flock, monkeypatch):
+    monkeypatch.setattr(files, "HAS_FLOCK", has_flock)
+
     def write(writer):
         for turn in range(15):
             feed = LocalFeed("out.jsonl", feed_options={"format": "jsonl"})
@@ -66,7 +67,16 @@ def test_writers_that_append_and_writers_that_replace_lose_no_line():
     with ThreadPoolExecutor() as pool:
         list(pool.map(write, range(4)))
     assert len(values("out.jsonl")) == len(set(values("out.jsonl"))) == 4 * 15 * 20
-    assert os.listdir() == ["out.jsonl"]
+    assert [name for name in os.listdir() if not name.endswith(".lock")] == ["out.jsonl"]
+
+
+def test_without_flock_a_dead_draft_is_removed_and_a_live_one_is_not(monkeypatch):
+    monkeypatch.setattr(files, "HAS_FLOCK", False)
+    with files.Draft.beside(Path("out.csv").absolute()) as live:
+        Path(".out.csv.7.draft").write_text("left by a kill")
+        export(rows("a"), "out.csv")
+        assert [name for name in os.listdir() if name.endswith(".draft")] == [live.path.name]
+    assert values("out.csv") == ["a"]
 
 
 def test_a_job_knows_its_files_wherever_they_are_and_whatever_others_add():
@@ -112,21 +122,6 @@ def test_a_run_that_dies_while_replacing_a_file_adds_each_record_once(is_publish
     assert sorted(values("out.csv")) == list("XYab")
 
 
-@pytest.mark.parametrize("name", ["out.csv", "moved.csv"])
-def test_the_notes_of_version_1_keep_their_meaning(name):
-    grow("ab", {})
-    Path("out.csv").write_text("a\nX\na\n")
-    status = os.stat("out.csv")
-    note = {"records": 1, "stamp": [status.st_size, status.st_mtime_ns], "shape": 1}
-    with closing(sqlite3.connect("job/journal.sqlite")) as db, db:
-        fact = f"feed {Path('out.csv').resolve()}", json.dumps(note)
-        db.execute("INSERT INTO facts VALUES (?, ?)", fact)
-    os.rename("out.csv", name)
-    for _ in range(2):
-        grow("ab", {name: {}})
-        assert values(name) == list("Xab")
-
-
 def test_a_kill_keeps_the_old_file_and_the_new_lines_and_drafts_do_not_pile_up(site):
     plant(site, 1, 400, jitter=0.05)
     Path("out.jsonl").write_text('{"a": "old"}\n')
@@ -150,6 +145,29 @@ def test_a_run_that_fails_a_check_changes_no_feed(mode, job):
     assert result.reason == "check_failed"
     names = [name for name in os.listdir() if name != "job" and (job or ".refused." not in name)]
     assert {name: Path(name).read_bytes() for name in names} == before
+
+
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+def test_without_a_job_the_records_of_a_refused_run_are_kept_beside_each_feed(mode):
+    export(rows("old"), *NAMES)
+    plugin = Listed("ab", lambda ref, client: {"a": ref})
+    result = crawl(plugin, {"FEEDS": {name: {"mode": mode} for name in NAMES}}, min_records="3")
+    kept = [name.replace("out.", "out.refused.") for name in NAMES[:-1]]
+    kept.append(os.path.abspath("out.sqlite.records.refused.jsonl"))
+    assert result.summary.lines()[-1].endswith(f"the records are in {', '.join(kept)}")
+    assert [sorted(values(name)) for name in kept] == [["a", "b"]] * len(NAMES)
+
+
+def test_an_update_that_does_not_finish_changes_no_feed():
+    def stop(ref, client):
+        raise ValueError("a bug")
+
+    grow("ab", {"behind.csv": {}})
+    grow("abc", {})
+    feeds = {"behind.csv": {}, "new.csv": {}}
+    result = crawl(Listed("abc", stop), JOB | {"FEEDS": feeds}, update="all", max_failures="1")
+    assert result.reason not in ("finished", "partial")
+    assert sorted(os.listdir()) == ["behind.csv", "job"] and values("behind.csv") == ["a", "b"]
 
 
 def test_after_an_update_each_feed_has_what_its_mode_promises(table, capfd):

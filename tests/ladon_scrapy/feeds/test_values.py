@@ -1,12 +1,10 @@
 """Every value reads back from every format, equal or as its exact text."""
 
-import base64
 import json
-import math
 import random
 import re
 import tracemalloc
-from datetime import UTC, date, datetime, time, timedelta, timezone
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from xml.etree import ElementTree
 
@@ -14,6 +12,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 from feeding import FORMATS, export, read_any
+from scalars import SCALARS, is_same
 from values import random_value
 
 from ladon.base.errors import FeedError
@@ -21,25 +20,6 @@ from ladon_scrapy.feeds.arrow import to_arrow
 from ladon_scrapy.feeds.export import export_rows
 from ladon_scrapy.feeds.plain import check_exportable
 
-INDIA = timezone(timedelta(hours=5, minutes=30, seconds=7))
-SCALARS = [
-    ["", "007", "é\r\n\"'\\", "<&>\x01", "\ud83d", "a\x00b", "\\u0001", "😀"],
-    [True, False],
-    [0, -7, 2**53],
-    [2**53 + 1, -(2**63)],
-    [2**70, 10**40],
-    [0.1 + 0.2, -1e300, math.inf, math.nan],
-    [Decimal("1.10"), Decimal("-1E+3"), Decimal("0.000000001")],
-    [Decimal("NaN"), Decimal("1E-50")],
-    [b"", b"\xff\x00" * 40],
-    [date(2027, 1, 2), date.min],
-    [datetime(2027, 1, 2, 3, 4, 5, 6), datetime.max],
-    [datetime(2027, 1, 2, tzinfo=UTC), datetime(1900, 1, 2, 3, tzinfo=INDIA)],
-    [datetime.min.replace(tzinfo=INDIA)],
-    [time(3, 4, 5, 6)],
-    [time(3, 4, tzinfo=UTC)],
-    [timedelta(1, 2, 3), timedelta(-1)],
-]
 KEYS = ["a", "b", "A", "", "x y", "\ud83d", "\x00"]
 
 
@@ -68,38 +48,6 @@ def random_records(seed):
         for n in range(24)
     ]
     return records, dice.sample(records, len(records))
-
-
-def spelt(text, controls=False):
-    unwritable = "[\ud800-\udfff\x00]" if controls else "[\ud800-\udfff]"
-    return re.sub(unwritable, lambda match: f"\\u{ord(match[0]):04x}", text)
-
-
-def is_same(got, value):
-    """Whether what was read is the value, or a text from which the value can be parsed."""
-    if value is None:
-        return got in (None, "")
-    if isinstance(value, str):
-        return got in (value, spelt(value), spelt(value, controls=True))
-    if isinstance(value, dict | list):
-        got = json.loads(got) if isinstance(got, str) else got
-        if type(got) is not type(value) or len(got) != len(value):
-            return False
-        if isinstance(value, list):
-            return all(map(is_same, got, value))
-        return all(is_same(got[k if k in got else spelt(k)], v) for k, v in value.items())
-    if isinstance(got, pyarrow.MonthDayNano):  # DuckDB's interval
-        got = timedelta(got.days, microseconds=got.nanoseconds // 1000)
-    if isinstance(value, timedelta) and not isinstance(got, timedelta):
-        return timedelta(seconds=float(got)) == value
-    if isinstance(got, str):
-        if isinstance(value, bool):
-            return got.lower() == str(value).lower()
-        parse = {bytes: base64.b64decode, int: Decimal}.get(type(value), type(value))
-        got = getattr(parse, "fromisoformat", parse)(got)
-    if isinstance(value, bool) and isinstance(got, float):
-        return False
-    return got == value or (got != got and value != value)
 
 
 def from_xml(element, like):
@@ -256,3 +204,29 @@ def test_a_record_that_no_feed_can_hold_is_found_early_and_blocks_no_other():
     result = export([clash, {"a": 1}], "out.jsonl", settings={"JOBDIR": "job"})
     assert "the feeds lack 1 of the job's records" in result.summary.message
     assert read_any("out.jsonl") == read_any("exported.jsonl") == [{"a": 1}]
+
+
+@pytest.mark.parametrize(
+    "loads",
+    [
+        [[{"a": {"p": 1}}, {"a": {"q": 2}}], [{"b": 1}]],
+        [[{"a": {"p": 1}}, {"a": "text"}], [{"b": 1}]],
+        [[[{"p": 1}], [{"q": 2}]], [{"b": 1}]],
+        [[{"a": '{"p":1}'}], [{"a": {"p": 1}}, {"a": {"q": 2}}], [[1]]],
+        [[{"a": {"p": 1}}, {"a": {"q": 2}}], [{"a": {"r": 3}}], [{"b": 1}]],
+    ],
+)
+def test_json_text_in_a_parquet_file_is_not_encoded_again(loads):
+    for values in loads:
+        export([{"x": value} for value in values], "out.parquet")
+    read = [json.loads(row["x"]) for row in read_any("out.parquet")]
+    assert read == [value for values in loads for value in values]
+
+
+def test_a_parquet_file_with_no_record_opens_in_duckdb_and_can_be_added_to():
+    import duckdb
+
+    export([], "out.parquet")
+    assert duckdb.connect().sql("SELECT count(*) FROM 'out.parquet'").fetchall() == [(0,)]
+    export([{"a": 1}], "out.parquet")
+    assert read_any("out.parquet") == [{"a": 1}]
