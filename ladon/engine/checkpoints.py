@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import repeat
-from typing import Protocol
+from typing import Any, Protocol
 
 from ladon.engine.checks import Totals
 from ladon.engine.nodes import NO_ENTRY, Branch, Counts, Entry, Failure, Leaf
@@ -107,5 +107,9 @@ class OpenJob(Protocol):
     def fail(self) -> None: ...
 
     def totals(self) -> Totals: ...
+
+    def remembered(self, name: str) -> Any: ...
+
+    def remember(self, name: str, value: object) -> None: ...
 
     def close(self, outcome: str, message: str | None) -> None: ...

@@ -65,11 +65,13 @@ class Comparison:
     def _collect_old(self, draft: Crawl, snapshot_number: int, has_old_nodes: bool) -> None:
         is_replaced = f"(origin = {Origin.NEW} OR unlisted)"
         is_row = "node < 0"
-        may_have_moved = (
-            f"{is_row} AND (:keeps_unlisted OR state != {State.DONE} OR origin = {Origin.KEPT}) "
-            "AND EXISTS (SELECT 1 FROM new WHERE node < 0)"
-        )
-        has_a_new_key = "records.name IN (SELECT name FROM new)" if draft.key else "0"
+        if draft.key:
+            may_have_moved = "records.name IN (SELECT name FROM new)"
+        else:
+            may_have_moved = (
+                f"{is_row} AND (:keeps_unlisted OR state != {State.DONE} OR origin = {Origin.KEPT})"
+                " AND EXISTS (SELECT 1 FROM new WHERE node < 0)"
+            )
         content = "NULL" if draft.key else "content_hash(item)"
         self._db.execute(
             f"""
@@ -84,8 +86,7 @@ class Comparison:
                 END AS stays
             FROM records LEFT JOIN {self._nodes} AS own ON own.id = node
             WHERE removed_in IS NULL AND added_in < :number AND (
-                own.id IS NULL OR state = {State.GONE} OR {is_replaced}
-                OR ({may_have_moved}) OR {has_a_new_key}
+                own.id IS NULL OR state = {State.GONE} OR {is_replaced} OR ({may_have_moved})
             )
             """,
             {

@@ -174,9 +174,9 @@ class Job:
                 self._has_published = True
             else:
                 self._db.execute("ROLLBACK TO checked")
-                state = deepcopy(self._state)
+                self._draft.suspects = totals.suspects
+                state = self._state
                 state.refuse()
-                state.suspects = totals.suspects
             self._ledger.save_state(state)
             self._count_run(totals)
         self._state = state
@@ -205,7 +205,7 @@ class Job:
             fields = state.fields if state.snapshot else FieldCounts()
             if state.dataset is state.draft:
                 fields = publishing.count_fields(self._records.items(self._draft.number))
-                state.suspects = fields.suspects(None)
+                self._draft.suspects = fields.suspects(None)
                 self._ledger.save_state(state)
             totals = Totals(NodeTable.of(self._db, self._draft.number).counts(), fields)
             totals.suspects = state.suspects

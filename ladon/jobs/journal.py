@@ -217,7 +217,7 @@ class Journal(CheckpointStore):
         state = State.DONE if is_whole else State.NEEDS_EXPANSION
         origin = entry.earlier.origin if entry.earlier and entry.was_expanded else Origin.NEW
         # A call that made no request costs nothing to repeat, and may depend on anything.
-        if is_whole and is_as_given and entry.page is None and log.calls:
+        if is_whole and is_as_given and entry.page is None and log.calls and _is_sound(log):
             node = entry.ended(state, origin, self._options.code, _validator_text(log))
         else:
             node = entry.ended(state, origin)
@@ -303,7 +303,7 @@ class Journal(CheckpointStore):
             if old == [record.item for record in records]:
                 origin = Origin.SAME
                 records = []
-        if may_reuse and not log.is_provisional:
+        if may_reuse and _is_sound(log):
             node = entry.ended(state, origin, self._options.code, _validator_text(log))
         else:
             node = entry.ended(state, origin)
@@ -358,6 +358,13 @@ def _without(records: list[NewRecord], stored: list[str]) -> list[NewRecord]:
         if left[record.item] < 0:
             kept.append(record)
     return kept
+
+
+def _is_sound(log: ResponseTracker) -> bool:
+    """Whether the result is all that the page gives, and not what a stage made of a bad day."""
+    if log.is_provisional or log.listed_since:
+        return False
+    return all(status is not None and status < 400 for _, status, _ in log.calls)
 
 
 def _validator_text(log: ResponseTracker) -> str | None:

@@ -45,9 +45,9 @@ def publish(db: sqlite3.Connection, state: JobState) -> Totals:
     else:
         state.fields = count_fields(records.items(draft.number))
     if touched or snapshot is None or not draft.is_copy:
-        state.suspects = state.fields.suspects(fields_before if snapshot else None)
+        draft.suspects = state.fields.suspects(fields_before if snapshot else None)
 
-    totals = Totals(nodes.counts(), state.fields, state.suspects)
+    totals = Totals(nodes.counts(), state.fields, draft.suspects)
     totals.repeats = difference.repeated + merged
     if snapshot is not None:
         totals.changes = Changes(

@@ -62,6 +62,8 @@ class Crawl:
     """Another run could add to it without retrying a failure."""
     samples: dict[str, str] = field(default_factory=dict)
     """A value of each stored class, by which a change to its fields shows before any request."""
+    suspects: dict[str, str] = field(default_factory=dict)
+    """Fields that look broken."""
     new_leaves: int | None = None
     gone_leaves: int | None = None
 
@@ -106,11 +108,16 @@ class JobState:
     """That key is newer than some of the records."""
     fields: FieldCounts = field(default_factory=FieldCounts)
     """Of the snapshot's records."""
-    suspects: dict[str, str] = field(default_factory=dict)
 
     @property
     def latest(self) -> Crawl | None:
         return self.draft or self.snapshot
+
+    @property
+    def suspects(self) -> dict[str, str]:
+        """Of the latest crawl that has been looked at."""
+        crawl = self.draft if self.draft and self.draft.suspects else self.snapshot
+        return crawl.suspects if crawl else {}
 
     @property
     def dataset(self) -> Crawl | None:

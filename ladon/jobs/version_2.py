@@ -273,7 +273,7 @@ class Version2:
         revision = self._ledger.fact("rewrites") or 0
         state = JobState(last_number=_UPDATE, revision=revision, base_revision=revision)
         (state.last_node,) = self._db.execute("SELECT max(id) FROM nodes").fetchone()
-        state.suspects = self._ledger.fact("suspects") or {}
+        tree.suspects = self._ledger.fact("suspects") or {}
         if self._is_public:
             state.draft = tree
             return state

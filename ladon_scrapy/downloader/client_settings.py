@@ -1,6 +1,7 @@
 """The one place where ``HttpClientConfig`` meets Scrapy's settings."""
 
 import dataclasses
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -72,8 +73,10 @@ def spider_policy(settings: BaseSettings) -> Policy:
 
 
 def default_headers(settings: BaseSettings) -> object:
-    """The headers that Scrapy's settings add to every request."""
-    return sorted(settings.getdict("DEFAULT_REQUEST_HEADERS").items()), settings["USER_AGENT"]
+    """The headers that Scrapy's settings add to every request, and the meta."""
+    headers = sorted(settings.getdict("DEFAULT_REQUEST_HEADERS").items())
+    meta = json.dumps(json_setting(settings, "LADON_REQUEST_META"), default=lambda _: None)
+    return headers, settings["USER_AGENT"], meta
 
 
 def apply_library_config(settings: BaseSettings, config: HttpClientConfig) -> None:

@@ -82,6 +82,20 @@ def test_a_leaf_that_fails_during_update_all_is_consumed_by_the_next_update(site
     assert plugin.parsed == ["/", "/b"]
 
 
+def test_what_a_sink_made_of_an_error_is_not_reused_for_its_version(site):
+    def consume(ref, client):
+        result = client.get(ref.url)
+        return json.loads(result.value) if result.meta["status_code"] == 200 else None
+
+    pages = shop(site, "ab")
+    plugin = Listed([Ref(site / name, version=1) for name in "ab"], consume)
+    sound, pages["/b"] = pages["/b"], 403
+    update(plugin)
+    pages["/b"] = sound
+    update(plugin)
+    assert names() == ["a", "b"] and len(site.to("/a")) == 1
+
+
 @pytest.mark.parametrize("through", ["the spider", "the library"])
 def test_other_default_headers_reuse_nothing(site, through):
     def route(call):
