@@ -76,10 +76,9 @@ def is_panel(element: Element) -> bool:
 
 @lru_cache(maxsize=8192)
 def _words_in(name: str) -> frozenset[str]:
-    if name.islower():
-        letters = name.encode(errors="replace").translate(_LETTERS_ONLY)
-        if _CLUES.isdisjoint(letters.split()):
-            return frozenset()  # as for most names, in a fraction of the time
+    spaced = name if name.islower() else " ".join(_WORD.findall(name)).lower()
+    if _CLUES.isdisjoint(spaced.encode("ascii", "replace").translate(_LETTERS_ONLY).split()):
+        return frozenset()  # as for most names, in a fraction of the time
     classes = name.split()
     plain = [
         each
