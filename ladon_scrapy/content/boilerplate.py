@@ -113,8 +113,10 @@ class _Pruner:
         }
         for kind in kinds:
             elements = [element for element in kind if element in small]
-            lengths_of_kind = (lengths[element] for element in outermost(elements))
-            if sum(lengths_of_kind) <= max(limit, _A_TEXT):
+            length = sum(map(lengths.__getitem__, elements))
+            if length > limit:  # but some may have counted twice
+                length = sum(map(lengths.__getitem__, outermost(elements)))
+            if length <= max(limit, _A_TEXT):
                 _remove(elements)
 
     def _remove_unless_alone(self, elements: list[Element], least: int) -> None:
