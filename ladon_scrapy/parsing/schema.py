@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from turbohtml import Element
+from turbohtml import Element, Node
 
 from ladon_scrapy.parsing.limits import Allowance
 from ladon_scrapy.parsing.selectors import Query, elements_query, query_of
 from ladon_scrapy.parsing.source import Source
-from ladon_scrapy.parsing.text import whole_text
+from ladon_scrapy.parsing.text import whole_text, whole_texts
 from ladon_scrapy.parsing.tree import copy_of
 
 FieldSpec: TypeAlias = "str | Sequence[str | Mapping[str, FieldSpec]]"
@@ -49,6 +49,10 @@ class Field:
     is_scrapys: bool
     """Whether it has a ``::text`` or an ``::attr()``, whose values must be those of Scrapy."""
     needs_lxml: bool
+
+    @property
+    def is_whole_text(self) -> bool:
+        return not self.ending and not self.is_scrapys
 
 
 def schema_of(fields: Mapping[str, FieldSpec]) -> tuple[Field, ...]:
@@ -125,6 +129,8 @@ class FieldReader:
         if field.kind == "all" and field.query.gives_strings:
             self._allowance.spend(sum(map(len, matches)))
             return matches
+        if field.kind == "all" and field.is_whole_text and isinstance(node, Node):
+            return whole_texts(matches, self._allowance)
         if field.kind == "all":
             return [self._converted(match, field.ending) for match in matches]
         return [

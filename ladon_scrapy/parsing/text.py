@@ -1,9 +1,12 @@
 """An element's text as a reader sees it."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 from turbohtml import Element, XPath
+
+from ladon_scrapy.parsing.limits import Allowance
 
 _BLOCKS = (
     "address, article, aside, blockquote, br, button, caption, center, dd, details, dialog, div, "
@@ -20,12 +23,27 @@ _LINKS_WITHIN_PAGE = 'a[href^="#"]'
 _PERMALINK_SIGNS = ("¶", "#", "§", "🔗")
 _INLINE = f":not({_BLOCKS})"
 _comments: Any = XPath(".//comment()")
-_NOT_PLAIN = f"{_BLOCKS}, {_UNSEEN}, {_LINKS_WITHIN_PAGE}"
+# Most matches hold none of these, and turbohtml tries a short selector much faster.
+_MAY_NEED_WORK = ':not(span, a, code, b, strong, em, i, img), [hidden], [style], [href^="#"]'
+
+
+def whole_texts(elements: Iterable[Element], allowance: Allowance) -> list[str]:
+    """The whole text of each of these elements, which may be inside each other."""
+    texts = []
+    for element in elements:
+        if element.select_one(_MAY_NEED_WORK) is None:
+            text = element.text
+            allowance.spend(len(text))
+            texts.append(" ".join(text.split()))
+        else:
+            allowance.spend(len(element.html))
+            texts.append(whole_text(element))
+    return texts
 
 
 def whole_text(element: Element) -> str:
     """The text in one line, with a space between blocks, and without what is hidden inside it."""
-    if element.select_one(_NOT_PLAIN) is None:
+    if element.select_one(_MAY_NEED_WORK) is None:
         return " ".join(element.text.split())
     element = copy.copy(element).remove(_UNSEEN)
     for link in element.select(_LINKS_WITHIN_PAGE):
