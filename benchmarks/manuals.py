@@ -61,8 +61,8 @@ def ladon_crawl(url, *more):
     return [BIN / "ladon", "crawl", url, *(f"--field={f}" for f in fields), "-O", OUT, *more]
 
 
-def ladon_run_css(url, *more):
-    plugin = ["--plugin", "manual_adapter:Css", "--plugin-args", json.dumps({"url": url})]
+def ladon_run(adapter, url, *more):
+    plugin = ["--plugin", f"manual_adapter:{adapter}", "--plugin-args", json.dumps({"url": url})]
     return [BIN / "ladon", "run", *plugin, "-O", OUT, *unthrottled(WIDTH), *more]
 
 
@@ -86,8 +86,9 @@ OURS = {
     "ladon crawl": lambda url: ladon_crawl(url, *unthrottled(WIDTH)),
     "spider, job": lambda url: spider(url, *unthrottled(WIDTH), *flags(JOBDIR="job")),
     "async runner": async_runner,
-    "Page.css": ladon_run_css,
-    "Page.css, 2 workers": lambda url: ladon_run_css(url, "--workers", 2),
+    "2 workers": lambda url: ladon_run("Sync", url, "--workers", 2),
+    "Page.css": partial(ladon_run, "Css"),
+    "Page.css, 2 workers": lambda url: ladon_run("Css", url, "--workers", 2),
 }
 _PEERS = {
     "Scrapy": scrapy,
