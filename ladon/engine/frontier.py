@@ -99,7 +99,8 @@ class Frontier:
                     if self.fatal is None or branch.subtree.root.index < self.fatal[0]:
                         return branch
                     queue.finish(branch)
-            if not (self._stages.independent and (self._begin_roots(1) or self._begin_followed())):
+            # Followed refs come before new roots, or thousands of sites would all be open at once.
+            if not (self._stages.independent and (self._begin_followed() or self._begin_roots(1))):
                 return None
 
     def _take_next_step(self) -> bool:
