@@ -22,8 +22,12 @@ _PART_OF_A_DOCUMENT = (
     "[role=note], [role=doc-footnote], [role=doc-endnotes], aside.footnote, aside.footnote-list, "
     "aside.topic, section > aside.sidebar, nav.contents"
 )
+# Beside a text for screen readers, what is hidden from them is the one that others see.
+_SPOKEN = ":is(.sr-only, .visually-hidden, .screen-reader-text)"
+_HIDDEN_FROM_ALL = f"[aria-hidden=true]:not({_SPOKEN} + *, :has(+ {_SPOKEN}))"
 _LANDMARKS = "main, [role=main], h1"
 
+_NEARLY_ALL_OF_THE_PAGE = 0.95
 _MOST_OF_THE_PAGE = 0.6
 _MUCH_OF_THE_PAGE = 0.45
 _SOME_TEXT = 200  # characters: a sentence or two
@@ -45,7 +49,7 @@ def remove_boilerplate(body: Element, *, is_article: bool) -> None:
     pruner.remove_overlays(_of(named, names.OVERLAYS))
     pruner.remove_noscript()
 
-    kinds = [named[word] for word in names.FURNITURE & named.keys()]
+    kinds = [named[word] for word in sorted(names.FURNITURE & named.keys())]
     kinds += _by_tag(body)
     kinds.append([element for element, role in with_role if role in _FURNITURE_ROLES])
     kinds.append(body.select("[itemprop=author], [rel=tag]"))
@@ -102,21 +106,24 @@ class _Pruner:
         present = self._present(element for kind in kinds for element in kind)
         if not present:
             return
-        limit = _MUCH_OF_THE_PAGE * _length(self.body)
+        total = _length(self.body)
+        limit = _MUCH_OF_THE_PAGE * total
+        # On a short page a banner can be most of the text, but not all of it.
+        limit_if_short = min(_A_TEXT, _NEARLY_ALL_OF_THE_PAGE * total)
         lengths = {
             element: _length(element) for element in present if not self._is_content(element)
         }
         small = {
             element
             for element, length in lengths.items()
-            if length <= limit or (length < _A_TEXT and element not in self.around_landmarks)
+            if length <= limit or (length < limit_if_short and element not in self.around_landmarks)
         }
         for kind in kinds:
             elements = [element for element in kind if element in small]
             length = sum(map(lengths.__getitem__, elements))
             if length > limit:  # but some may have counted twice
                 length = sum(map(lengths.__getitem__, outermost(elements)))
-            if length <= max(limit, _A_TEXT):
+            if length <= max(limit, limit_if_short):
                 _remove(elements)
 
     def _remove_unless_alone(self, elements: list[Element], least: int) -> None:
@@ -128,7 +135,8 @@ class _Pruner:
         if not elements:
             return
         removed = sum(map(_length, outermost(elements)))
-        if removed < _A_TEXT or _length(self.body) - removed > least:
+        total = _length(self.body)
+        if removed < min(_A_TEXT, _NEARLY_ALL_OF_THE_PAGE * total) or total - removed > least:
             _remove(elements)
 
     def _wrappers(self, elements: list[Element], share: float) -> set[Element]:
@@ -154,7 +162,7 @@ class _Pruner:
 
 
 def _length(element: Element) -> int:
-    return len(element.text)
+    return len(element.text.strip())
 
 
 def _remove(elements: Iterable[Element]) -> None:
@@ -166,7 +174,7 @@ def _remove(elements: Iterable[Element]) -> None:
 
 
 def _concealed(body: Element) -> list[Element]:
-    hidden = hidden_elements(body) + body.select("[aria-hidden=true]")
+    hidden = hidden_elements(body) + body.select(_HIDDEN_FROM_ALL)
     return [each for each in hidden if each.tag != "noscript" and not _opens_later(each)]
 
 

@@ -143,7 +143,8 @@ def remove_twins(content: Element) -> None:
         text = block.text
         if len(text) > _PASSAGE:
             before = next(each for each in block.previous_siblings if isinstance(each, Element))
-            if before.text == text and not block.select_one("pre"):
+            is_styled_apart = before.attr("class") != block.attr("class")
+            if is_styled_apart and before.text == text and not block.select_one("pre"):
                 twins.append(block)
     for twin in twins:
         twin.extract()

@@ -132,3 +132,13 @@ def test_reading_the_content_leaves_the_page_as_it_was():
 
 def test_loose_text_beside_the_prose_stays():
     assert main_of(f"<div>{SENTENCE}<div>{PROSE}</div></div>") == f"{SENTENCE}\n\n{TEXT}"
+
+
+@pytest.mark.parametrize("name", ["author-page", "review", "cookie-recipe"])
+def test_a_name_never_empties_a_short_page(name):
+    assert main_of(f'<body>\n<div class="{name}"><p>{SENTENCE}</p></div>\n') == SENTENCE
+
+
+def test_a_price_written_once_for_the_eye_and_once_for_the_ear_comes_once():
+    price = '<span aria-hidden="true">$5</span><span class="sr-only">5 dollars</span>'
+    assert main_of(f"<h1>Pan</h1><p>{price}</p>") == "# Pan\n\n$5"

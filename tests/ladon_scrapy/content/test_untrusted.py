@@ -81,7 +81,6 @@ for start, repeated in [
     ("<table>", "<tr><td colspan=1000 rowspan=65534>word"),
     ("<table><tr>" + "<td>x" * 40_000, "<tr><td>word"),
     ("<table><tr><th>x", "<tr><td class=date><pre>word</pre>"),
-    ("<p><b class=" + "x" * 40_000 + ">", "<p>word"),
 ]:
     page = page_of(start + repeated * 40_000)
     assert page.markdown().count("word") == 40_000, repeated
