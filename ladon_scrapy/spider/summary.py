@@ -124,7 +124,7 @@ class Summary:
             lines.append(
                 f"leaves and branches left for later, their host being down: {self.postponed}"
             )
-        if self.roots_left:
+        if self.roots_left and self.report is None:
             lines.append(f"roots whose leaves are not planned yet: {self.roots_left}")
         for cause, count in self.causes.most_common(10):
             example = f", such as: {self.examples[cause]}" if cause in self.examples else ""
