@@ -79,7 +79,7 @@ class LibraryRun(RunLifecycle):
         try:
             traversal = self.begin(stages, Limits(width), executor, caller.driver)
             watchdog = watch_for_blocking(lambda: traversal.frontier.running, self._logger.warning)
-            with watchdog if width > 1 else nullcontext():
+            with watchdog if width > 1 else nullcontext(), self.first_contact.in_force():
                 yield traversal
         except BaseException as error:
             self.stop(error)
@@ -95,10 +95,7 @@ class LibraryRun(RunLifecycle):
             self.warn_once(
                 f"a plan holds no records, so {traversal.unsaved_records} were not saved"
             )
-        if traversal.postponed:
-            self._gaps.append(
-                f"{traversal.postponed} leaves and branches were not sent: their host is down"
-            )
+        self._gaps += traversal.postponements.lines()
         counts = traversal.counts
         self._log(
             "finished",

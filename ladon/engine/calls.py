@@ -35,7 +35,7 @@ class Ending(enum.Enum):
     SKIPPED = "skipped"
     """The user's Scrapy components filtered its request out."""
     POSTPONED = "postponed"
-    """Its host is down, so it is left for a later run."""
+    """Its host is down, blocks us or asks for a long wait, so it is left for a later run."""
     FAILED = "failed"
     FATAL = "fatal"
 
@@ -100,7 +100,7 @@ def _ending_of(call: StageCall, log: ResponseTracker, error: BaseException) -> E
     role = call.stage.role
     if isinstance(error, ALWAYS_FATAL):
         return Ending.FATAL
-    if log.unsent and role in ("expand", "consume"):
+    if log.obstacle is not None and role in ("expand", "consume"):
         return Ending.POSTPONED
     if log.filtered and role != "start_session":
         return Ending.SKIPPED

@@ -2,6 +2,8 @@
 
 from asyncio import CancelledError
 from collections.abc import Awaitable, Callable
+from copy import copy
+from typing import Any
 
 from ladon.engine.calls import CallResult, Ending, StageCall, raised, returned
 from ladon.engine.drivers import Driver
@@ -18,6 +20,15 @@ Supervisor = Callable[[StageCall, MakeAttempt], Awaitable[CallResult]]
 
 def _unsupervised(call: StageCall, attempt: MakeAttempt) -> Awaitable[CallResult]:
     return attempt(call)
+
+
+def _is_made_of_nothing(stage: Stage, value: Any, log: ResponseTracker) -> bool:
+    """Whether a stage that met an obstacle has swallowed the error, and so only seems done."""
+    if log.got_data or stage.role == "start_session":
+        return False
+    if stage.role == "discover":  # it may have roots of its own, or have reported the gap
+        return not (value.child_refs or log.gaps)
+    return True
 
 
 class StageExecutor:
@@ -81,6 +92,8 @@ class StageExecutor:
         TRACKER.set(log)
         try:
             value = await stage.run(call.ref)
+            if log.obstacle is not None and _is_made_of_nothing(stage, value, log):
+                raise copy(log.obstacle)
             if problem := log.error_page():
                 raise unavailable_error()(problem)
             if log.filtered and not log.got_data:

@@ -20,9 +20,12 @@ from ladon.engine.record_keys import RecordKeys
 from ladon.engine.report import Report, start_report
 from ladon.engine.stages import Caller, Stages
 from ladon.engine.traversal import Traversal
+from ladon.networking.addresses import FirstContact
 from ladon.plan import CrawlPlan
 from ladon.plugins.errors import ExpansionNotReadyError
 from ladon.plugins.models import Expansion
+
+_FIRST_CONTACT = "first contact"
 
 
 class Outcome(enum.StrEnum):
@@ -71,6 +74,7 @@ class RunLifecycle(CrawlListener):
     def __init__(self, logger: Any) -> None:
         super().__init__("", logger)
         self.totals = Totals()
+        self.first_contact = FirstContact()
         self._errors: list[BaseException] = []
         self._failed_branches = 0
         self._plan_records: list[object] = []
@@ -91,9 +95,23 @@ class RunLifecycle(CrawlListener):
         if work.config.job_dir is None or work.dry:
             return
         self.job = open_job(work, stages, self.record_keys)
+        self._keep_first_contact(self.job)
         if self.job.resumed_update is not None:
             began = f"{self.job.resumed_update.astimezone():%Y-%m-%d %H:%M:%S %z}"
             self.warn_once(f"resuming the interrupted update that began at {began}")
+
+    def _keep_first_contact(self, job: OpenJob) -> None:
+        """A resumed run may begin with any link, so its own first request must not decide."""
+        first = self.first_contact
+        if (earlier := job.remembered(_FIRST_CONTACT)) is not None:
+            first.adopt(*earlier)
+
+        def remember() -> None:
+            job.remember(_FIRST_CONTACT, [first.host, first.is_public])
+
+        if first.host is not None and [first.host, first.is_public] != earlier:
+            remember()
+        first.watchers.append(remember)
 
     def begin(
         self, stages: Stages, limits: Limits, executor: StageExecutor, driver: Driver
@@ -196,6 +214,7 @@ class RunLifecycle(CrawlListener):
         return not problems
 
     def close_job(self) -> None:
+        self.first_contact.watchers.clear()
         if self.job is not None:
             try:
                 self.job.close(self.outcome(self.totals.counts), self.message)

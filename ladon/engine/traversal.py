@@ -16,6 +16,7 @@ from ladon.engine.executor import StageExecutor
 from ladon.engine.frontier import Frontier, Limits
 from ladon.engine.listener import CrawlListener, Undelivered
 from ladon.engine.nodes import Branch, Entry, Failure, Leaf
+from ladon.engine.postponed import Postponements
 from ladon.engine.stages import Stages
 from ladon.networking.tracker import ResponseTracker
 from ladon.plugins.models import Expansion
@@ -34,8 +35,9 @@ class Traversal:
     ) -> None:
         self.frontier = Frontier(stages, limits, config, store, listener)
         self.counts = self.frontier.counts
-        self.attempts = self.postponed = 0
-        """Leaves that this run has attempted; and nodes that it left because their host is down."""
+        self.attempts = 0
+        """Leaves that this run has attempted."""
+        self.postponements = Postponements()
         self.fatal: BaseException | None = None
         self.is_complete = False
         """Whether the frontier ran out, as opposed to the run being stopped."""
@@ -48,6 +50,11 @@ class Traversal:
         self._workers = 0
         self._stopped = False
         self._began = (monotonic(), process_time()) if stages.independent is None else None
+
+    @property
+    def postponed(self) -> int:
+        """How many nodes this run has left for a later one."""
+        return self.postponements.reasons.total()
 
     def start(self) -> None:
         self._workers += 1
@@ -212,7 +219,7 @@ class Traversal:
             self._store.skipped(branch, result.log)
 
     def _postpone(self, node: Entry, reason: Failure, result: CallResult) -> None:
-        self.postponed += 1
+        self.postponements.add(result.log.obstacle)
         self._store.postponed(node, reason, result.log)
 
     async def _consume(self, leaf: Leaf) -> None:

@@ -1,7 +1,9 @@
 """Which addresses are private, and whether a run may reach them. Nothing here does any I/O."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Self
@@ -97,7 +99,7 @@ class FirstContact:
         """``None`` until there has been a request."""
         self.is_public = False
         self.watchers: list[Callable[[], object]] = []
-        """Called after each change that ``note`` makes, on the thread of the client's engine."""
+        """Called after each change, perhaps on the thread of the client's engine."""
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -108,13 +110,31 @@ class FirstContact:
         That host can still turn out to be public, since a name's owner chooses what it resolves
         to each time.
         """
-        turns_public = host == self.host and is_public and not self.is_public
-        if self.host is None or turns_public:
+        if self.host in (None, host):
             self.adopt(host, is_public)
+
+    def adopt(self, host: str, is_public: bool) -> None:
+        """Take over what an earlier run of the job, or another process of this run, has found.
+
+        If they disagree, the public one counts.
+        """
+        if self.host is None or (is_public and not self.is_public):
+            self.is_public = is_public
+            self.host = host
             for watcher in self.watchers:
                 watcher()
 
-    def adopt(self, host: str, is_public: bool) -> None:
-        """Take over what an earlier run of the job, or the run's main process, has found."""
-        self.is_public = is_public
-        self.host = host
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
+        """Have each call that is made meanwhile, through any client, belong to this run."""
+        outer = RUN_FIRST_CONTACT.get()
+        if outer is not None and outer.host is not None and outer.is_public:
+            self.adopt(outer.host, is_public=True)  # a run within a stage of another
+        token = RUN_FIRST_CONTACT.set(self)
+        try:
+            yield
+        finally:
+            RUN_FIRST_CONTACT.reset(token)
+
+
+RUN_FIRST_CONTACT: ContextVar[FirstContact | None] = ContextVar("ladon_first_contact", default=None)

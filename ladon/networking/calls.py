@@ -2,11 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
-from ladon.networking.addresses import FirstContact
+from ladon.networking.addresses import RUN_FIRST_CONTACT, FirstContact
 from ladon.networking.download import Download
 from ladon.networking.protocols import BodyOptions, CallOptions, GetOptions
 from ladon.networking.render import RenderChoice, check_render_choice
@@ -33,12 +33,10 @@ class Call:
     files: Any = None
     idempotent: bool | None = None
     render: RenderChoice = None
-    first_contact: FirstContact | None = field(default=None, repr=False, compare=False)
-    """That of the library's run, if one is making the call."""
-    read_ahead: Callable[[Result[Any]], Awaitable[None]] | None = field(
-        default=None, init=False, repr=False, compare=False
+    first_contact: FirstContact | None = field(
+        default_factory=RUN_FIRST_CONTACT.get, repr=False, compare=False
     )
-    """Awaited with the result before the caller gets it."""
+    """That of the library's run, if one is making the call."""
 
     @property
     def may_retry(self) -> bool:

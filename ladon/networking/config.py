@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, Literal
 
+from ladon.base.errors import UsageError
 from ladon.base.options import FETCHING, CommaSeparated, Count, Text, check_options, option
 from ladon.networking.addresses import parse_exemption
 from ladon.networking.proxy_pool import ProxyPool, validate_proxy
@@ -24,6 +25,19 @@ def is_count(value: object, least: int) -> bool:
 
 def is_seconds(value: object) -> bool:
     return isinstance(value, int | float) and math.isfinite(value) and value >= 0
+
+
+class _Selector(Text):
+    def check(self, name: str, value: Any) -> Any:
+        from cssselect import SelectorError
+        from parsel import Selector  # only now, since it would slow `import ladon`
+
+        css = super().check(name, value)
+        try:
+            Selector(text="<p>").css(css)
+        except (SelectorError, ValueError) as error:
+            raise UsageError(f"{name}: {css!r} is no CSS selector: {error}") from None
+        return css
 
 
 @dataclass(frozen=True)
@@ -84,6 +98,13 @@ class HttpClientConfig:
         Text("REGEX"),
         "do not send a rendered page's requests for these URLs",
         group="rendering",
+        commands=FETCHING,
+    )
+    blocked_if: str | None = option(
+        None,
+        _Selector("CSS"),
+        "a page in which this selector matches is a block page, and never a record",
+        group="politeness and safety",
         commands=FETCHING,
     )
     allow_private: Sequence[str] = option(

@@ -15,6 +15,14 @@
       RateLimitedError
 """
 
+import math
+import time
+
+
+def local_time(timestamp: float) -> str:
+    """The first whole second that is not before it, in the user's time zone."""
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(math.ceil(timestamp)))
+
 
 class HttpClientError(Exception):
     """A call gave no usable response."""
@@ -30,8 +38,9 @@ class BlockedError(HttpClientError):
 
     postpones = True
 
-    def __init__(self, blocker: str, status_code: int) -> None:
-        super().__init__(blocker, status_code)
+    def __init__(self, blocker: str, status_code: int, retry_at: float | None = None) -> None:
+        super().__init__(blocker, status_code, retry_at)
+        self.retry_at = retry_at
         self.blocker = blocker
         """Whose page it was: a vendor's name, or ``"blocked_if"``."""
         self.status_code = status_code
@@ -99,18 +108,32 @@ class TransientNetworkError(HttpClientError):
 
 
 class RateLimitedError(HttpClientError):
-    """A status that is retried was still there on the last attempt."""
+    """A status that is retried, or a rate limit, was still there on the last attempt.
+
+    If the host asks for a longer wait than ``max_retry_after_seconds``, ``retry_at`` is its end.
+    Until then, calls to that host end at once with 0 ``attempts``, and their leaves are pending.
+    """
 
     def __init__(
-        self, status_code: int, retry_after: float | None = None, attempts: int = 1
+        self,
+        status_code: int,
+        retry_after: float | None = None,
+        attempts: int = 1,
+        retry_at: float | None = None,
     ) -> None:
-        super().__init__(status_code, retry_after, attempts)
+        super().__init__(status_code, retry_after, attempts, retry_at)
+        self.retry_at = retry_at
+        self.postpones = retry_at is not None
         self.status_code = status_code
         self.retry_after = retry_after
         self.attempts = attempts
 
     def __str__(self) -> str:
         text = f"HTTP {self.status_code} after {self.attempts} attempt{'s' * (self.attempts != 1)}"
-        if self.retry_after is not None:
-            text += f"; the server asks for a pause of {self.retry_after:g} s"
+        if not self.attempts:
+            text = "not sent because of a rate limit"
+        if self.retry_at is not None:
+            text += f"; the server asks for a pause until {local_time(self.retry_at)}"
+        elif self.retry_after is not None:
+            text += f"; the server asks for a pause of {round(self.retry_after, 2):g} s"
         return text

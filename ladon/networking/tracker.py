@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from ladon.networking.calls import Call
-from ladon.networking.errors import HostDownError, RequestFilteredError
+from ladon.networking.errors import HttpClientError, RequestFilteredError
 from ladon.networking.types import Result
 from ladon.networking.validators import NotModified, Validator
 
@@ -95,8 +95,8 @@ class ResponseTracker:
     """Whether any response was below 400."""
     filtered = False
     """Whether one of the user's Scrapy components dropped a request."""
-    unsent = False
-    """Whether a request was not sent because its host is down."""
+    obstacle: HttpClientError | None = None
+    """The latest error that was the host's and not the page's: an outage, a block or a limit."""
     listed_since: datetime | None = None
     """The call left out refs whose version is an earlier date, so those may still exist."""
     is_provisional = False
@@ -135,6 +135,7 @@ class ResponseTracker:
         gaps: list[tuple[object, Exception]],
         listed_since: datetime | None,
         new_validator: Validator | None,
+        obstacle: HttpClientError | None,
     ) -> Self:
         """The log of an attempt that another process made."""
         log = cls(role)
@@ -142,6 +143,7 @@ class ResponseTracker:
         log.gaps = gaps
         log.listed_since = listed_since
         log._relayed_validator = new_validator
+        log.obstacle = obstacle
         return log
 
     def prepare(self, call: Call) -> Call:
@@ -168,7 +170,8 @@ class ResponseTracker:
             tracker.calls.append((meta["url"], status_of(meta), meta["attempts"]))
             if result.error is not None:
                 tracker.filtered |= isinstance(result.error, RequestFilteredError)
-                tracker.unsent |= isinstance(result.error, HostDownError)
+                if isinstance(result.error, HttpClientError) and result.error.postpones:
+                    tracker.obstacle = result.error
             elif not is_error_page:
                 tracker.got_data = True
             if tracker.outer is None:
@@ -235,4 +238,4 @@ def report_unreachable() -> None:
     """Have the stage call fail with its next error, and not be left for later as in an outage."""
     tracker = TRACKER.get()
     if tracker is not None:
-        tracker.unsent = False
+        tracker.obstacle = None

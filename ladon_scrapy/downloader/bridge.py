@@ -25,9 +25,10 @@ from ladon.networking.tracker import result_meta
 from ladon.networking.types import ResponseHeaders, Result
 from ladon_scrapy.compat.internals import is_heard, raw_headers
 from ladon_scrapy.downloader.pending import CALL, WIRE_URL, PendingCall
+from ladon_scrapy.downloader.refusals import REFUSAL, Refusal
 from ladon_scrapy.downloader.rendering import Rendering
 from ladon_scrapy.downloader.requests import RequestBuilder
-from ladon_scrapy.downloader.results import client_error, retried_statuses, retry_after
+from ladon_scrapy.downloader.results import client_error, retried_statuses
 from ladon_scrapy.http11.exchange import REASON
 
 _WATCHDOG_SECONDS = 0.25
@@ -114,8 +115,6 @@ class Bridge:
         """A rendered page's own requests are no output for the spider middlewares to see."""
         if self._closed:
             raise asyncio.CancelledError
-        # Left on the call, it would lead from the response back to the stage call that holds it.
-        read_ahead, call.read_ahead = call.read_ahead, None
         pending = PendingCall(call, self._loop.create_future())
         started = time.monotonic()
         path = _temporary_file() if call.to_disk else None
@@ -134,6 +133,7 @@ class Bridge:
             # The future holds the response, which leads back to the pending. Left so, each body
             # would wait for the garbage collector.
             pending.future, pending.downloaded = self._settled, None
+            pending.first_request = None
             if self._spider.router is not None:
                 self._spider.router.forget(pending)
             if result is None and pending.task is not None:
@@ -142,8 +142,6 @@ class Bridge:
                 path.unlink(missing_ok=True)
             for watcher in pending.watchers:
                 watcher(result)
-        if read_ahead is not None:
-            await read_ahead(result)
         return result
 
     async def _exchange(
@@ -210,8 +208,12 @@ class Bridge:
             meta["headers"] = ResponseHeaders(raw_headers(outcome.headers))
             if outcome.flags:
                 meta["flags"] = list(outcome.flags)
-            if status in self._retried and call.may_retry:
-                error = RateLimitedError(status, retry_after(outcome), meta["attempts"])
+            refusal: Refusal | None = outcome.meta.get(REFUSAL)
+            if refusal is not None:
+                if refusal.ends_call(self._retried, call.may_retry):
+                    error = refusal.error(meta["attempts"])
+            elif status in self._retried and call.may_retry:
+                error = RateLimitedError(status, None, meta["attempts"])
         if error is not None:
             meta["final_error"] = type(error).__name__
         meta = call.with_context(meta)

@@ -31,8 +31,11 @@ _LIGHTER = {
     "stats.DownloaderStats": "TrafficStats",
 }
 _ADDED = {
+    "pushback.LastPushbackMiddleware": 1,
     "breaker.BreakerMiddleware": 75,
+    "pushback.PushbackMiddleware": 555,
     "identity.AuthObjectMiddleware": 560,
+    "failover.ProxyFailoverMiddleware": 570,
     "addresses.PrivateAddressMiddleware": 790,
     "resend.ResendMiddleware": 800,
     "recording.RecordingMiddleware": 950,

@@ -4,21 +4,23 @@ import asyncio
 import logging
 from collections import Counter, deque
 from collections.abc import Callable
+from copy import copy
 from math import inf
 from time import monotonic
 
 from scrapy import Request
 
-from ladon.base.text import redact
-from ladon.networking.errors import HostDownError
+from ladon.networking.errors import HostDownError, HttpClientError
 from ladon_scrapy.downloader.attempts import may_retry
-from ladon_scrapy.downloader.probes import Prober, had_session
-from ladon_scrapy.downloader.rate_limit import REFUSALS
+from ladon_scrapy.downloader.probes import Outcome, Prober, had_session
+from ladon_scrapy.downloader.refusals import BLOCK, SLOWING_CAUSES, Refusal
+from ladon_scrapy.downloader.results import described
+from ladon_scrapy.downloader.trials import FIRST_PAUSE, LONGEST_PAUSE, Trials
 from ladon_scrapy.http11.errors import Refused
 
 logger = logging.getLogger(__name__)
 
-_FIRST_PAUSE, _LOGGED_PAUSE, _LONGEST_PAUSE = 0.25, 1.0, 4.0
+_LOGGED_PAUSE = 1.0
 _PATIENCE_PER_CALL = 2.0  # for a host that has served nothing, whose name may be mistyped
 _LIMITING_SECONDS = 30.0
 _FUTILE_AFTER = 3
@@ -27,7 +29,8 @@ _FUTILE_AFTER = 3
 class HostHealth:
     """One host's state: up, down and waited for, or given up on.
 
-    Only a failed probe takes it down. Any good answer to a later request brings it up.
+    It goes down by a failed probe, or by a refusal that no probe can test. Any good answer to a
+    later request brings it up.
     """
 
     def __init__(
@@ -48,7 +51,11 @@ class HostHealth:
         self.doubted_at = -inf
         self.recovered_at = -inf
         self.is_down = False
-        self._given_up: str | None = None
+        self.trials: Trials | None = None
+        """Set while the host is down by a refusal that no probe can test."""
+        self.blocked_in_a_row = 0
+        """Pages that have stayed blocked since the last good answer to a call."""
+        self._given_up: HttpClientError | None = None
         self._next_trial = 0.0
         self._check: asyncio.Task[None] | None = None
         self._waiting = 0
@@ -68,7 +75,7 @@ class HostHealth:
 
     @property
     def is_waited_for(self) -> bool:
-        return self._waiting > 0
+        return self._waiting > 0 or self.trials is not None
 
     def retries_are_futile(self, cause: object) -> bool:
         """Whether the last few pages that failed in this way stayed broken."""
@@ -76,10 +83,12 @@ class HostHealth:
 
     def page_is_broken(self, cause: object) -> None:
         self._broken[cause] += 1
+        if cause == BLOCK:
+            self.blocked_in_a_row += 1
 
     def retry_worked(self, cause: object) -> None:
         self._broken.pop(cause, None)
-        if cause in REFUSALS:
+        if cause in SLOWING_CAUSES:
             self._limiting_until = monotonic() + _LIMITING_SECONDS
 
     def answered(self, sent: float) -> None:
@@ -88,6 +97,9 @@ class HostHealth:
             if self.is_down and sent >= self.doubted_at:
                 self.is_down, self._given_up, self.recovered_at = False, None, monotonic()
                 self._broken.clear()
+                if self.trials is not None and self.trials.pause > _LOGGED_PAUSE:
+                    logger.info("%s answers again", self._host)
+                self._end_trials()
 
     def doubt(self) -> None:
         """Have the next request check the host first."""
@@ -100,20 +112,34 @@ class HostHealth:
         Once the host is given up on, one call in every few seconds is such a trial.
         """
         if self._given_up and may_retry(request) and monotonic() >= self._next_trial:
-            self._next_trial = monotonic() + _LONGEST_PAUSE
+            self._next_trial = monotonic() + LONGEST_PAUSE
             return True
-        await self.wait_until_up(request, self.doubted_at)
+        while self.is_in_doubt:
+            if (trials := self.trials) is None:
+                await self.wait_until_up(request, self.doubted_at)
+            elif await trials.take_turn(request):
+                if trials.pause == _LOGGED_PAUSE:
+                    self._say_that_it_is_down(trials.refusal, trials.patience)
+                return True
+            elif trials is self.trials:
+                self._give_up(trials.refusal, monotonic() - trials.began)
         return False
 
-    async def wait_until_up(self, request: Request, since: float) -> None:
-        """Return once a request sent after ``since`` has had a good answer, probing if need be."""
+    async def wait_until_up(
+        self, request: Request, since: float, refusal: Refusal | None = None
+    ) -> None:
+        """Return once a request sent after ``since`` has had a good answer, probing if need be.
+
+        Given the request's refusal, it may begin ``trials`` instead. While there are trials it
+        returns at once, and the request does its waiting in ``admit``.
+        """
         self._waiting += 1
         try:
-            while self.is_down or self.answered_at < since:
+            while (self.is_down or self.answered_at < since) and self.trials is None:
                 if self._given_up:
-                    raise Refused(HostDownError(self._host, self._given_up))
+                    raise Refused(copy(self._given_up))
                 if self._check is None or self._check.done():
-                    self._check = asyncio.create_task(self._probe_until_up(request))
+                    self._check = asyncio.create_task(self._probe_until_up(request, refusal))
                 await asyncio.shield(self._check)
         finally:
             self._waiting -= 1
@@ -124,14 +150,21 @@ class HostHealth:
     def trial_failed(self) -> None:
         """A trial that times out must not be followed by the next at once."""
         if self._given_up:
-            self._next_trial = monotonic() + _LONGEST_PAUSE
+            self._next_trial = monotonic() + LONGEST_PAUSE
 
-    async def _probe_until_up(self, request: Request) -> None:
-        began, pause = monotonic(), _FIRST_PAUSE
+    async def _probe_until_up(self, request: Request, refusal: Refusal | None) -> None:
+        began, pause = monotonic(), FIRST_PAUSE
+        # A limit may be kept for each login, or may not cover the home page.
+        if refusal and refusal.cause == 429 and (had_session(request) or not self.pages):
+            return self._begin_trials(refusal)
         while True:
             sent = monotonic()
             failure = await self._probe(request)
-            if failure is None or self.answered_at >= began:
+            if self.answered_at >= began or failure is None:
+                break
+            if isinstance(failure, int) and self._is_good(failure):
+                if refusal and not self._disproves(failure, refusal, request):
+                    return self._begin_trials(refusal)
                 break
             if not self.is_down:
                 self.is_down, self.doubted_at = True, sent
@@ -143,28 +176,49 @@ class HostHealth:
                     break
                 return self._give_up(failure, monotonic() - began)
             if pause == _LOGGED_PAUSE and self.has_served:
-                message = "%s is down (%s); waiting up to %g s for it (LADON_OUTAGE_PATIENCE)"
-                logger.warning(message, self._host, _described(failure), patience)
+                self._say_that_it_is_down(failure, patience)
             self._pause(request, min(pause, left))
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            pause = min(2 * pause, LONGEST_PAUSE)
         if pause > _LOGGED_PAUSE:
             logger.info("%s answers again", self._host)
         return self.answered(sent)
 
-    async def _probe(self, request: Request) -> int | Exception | None:
-        """How the probes failed, or ``None`` if one got a good answer or none was allowed."""
+    def _disproves(self, status: int, refusal: Refusal, request: Request) -> bool:
+        """Whether a probe's status shows that the refusal was not meant for all pages.
+
+        A 401 or a redirect may come from a gate in front of whatever refuses. And a block may be
+        on the session, which the probe lacks.
+        """
+        is_page = status < 300
+        if refusal.cause != BLOCK:
+            return is_page or not had_session(request)
+        return is_page and not (had_session(request) and self.blocked_in_a_row >= _FUTILE_AFTER)
+
+    def _begin_trials(self, refusal: Refusal) -> None:
+        patience = self._patience
+        if not self.has_served and refusal.cause != 429:
+            patience = min(patience, _PATIENCE_PER_CALL * self._waiting)
+        self.trials = Trials(refusal, patience)
+        self.is_down, self.doubted_at = True, monotonic()
+
+    def _end_trials(self) -> None:
+        if self.trials is not None:
+            self.trials.finish()
+            self.trials = None
+
+    async def _probe(self, request: Request) -> Outcome:
+        """The first good outcome of the probes, or else how they failed."""
         outcome = None
         if not (self._probes_robots_txt and self._probes_are_inexact()):
             for page in list(reversed(self.pages)):
                 outcome = await self._prober.repeat(page) or outcome
                 if self._is_good(outcome):
-                    return None
+                    return outcome
             # robots.txt comes last, since it is often a file that outlives the application.
             outcome = outcome or await self._prober.home_page(request)
-        outcome = outcome or await self._prober.robots_txt(request)
-        return None if self._is_good(outcome) else outcome
+        return outcome or await self._prober.robots_txt(request)
 
-    async def _probes_are_at_fault(self, request: Request, failure: int | Exception) -> bool:
+    async def _probes_are_at_fault(self, request: Request, failure: Outcome) -> bool:
         """A 500 may be the application's answer to a probe that differs from what worked.
 
         If so, the host would seem down in every run, and the job would never finish.
@@ -177,16 +231,24 @@ class HostHealth:
     def _probes_are_inexact(self) -> bool:
         return all(map(had_session, self.pages))
 
-    def _is_good(self, outcome: int | Exception | None) -> bool:
+    def _is_good(self, outcome: Outcome) -> bool:
         return isinstance(outcome, int) and outcome not in self._failing
 
-    def _give_up(self, failure: int | Exception, seconds: float) -> None:
-        self._given_up = f"it was down for {seconds:.0f} s ({_described(failure)})"
-        logger.warning("giving up on %s: %s", self._host, self._given_up)
+    def _say_that_it_is_down(self, failure: Outcome, patience: float) -> None:
+        state = "refuses requests" if isinstance(failure, Refusal) else "is down"
+        message = "%s %s (%s); waiting up to %g s for it (LADON_OUTAGE_PATIENCE)"
+        logger.warning(message, self._host, state, _described(failure), patience)
+
+    def _give_up(self, failure: Outcome, seconds: float) -> None:
+        self._end_trials()
+        why = f"it was down for {seconds:.0f} s ({_described(failure)})"
+        self._given_up = HostDownError(self._host, why)
+        if isinstance(failure, Refusal) and failure.blocker:
+            self._given_up, why = failure.error(0), f"{failure} for {seconds:.0f} s"
+        logger.warning("giving up on %s: %s", self._host, why)
 
 
-def _described(failure: int | Exception) -> str:
-    if isinstance(failure, int):
-        return f"HTTP {failure}"
-    # Another project's handler may quote the URL, with the client's default params.
-    return redact(str(failure)).partition("?")[0] or type(failure).__name__
+def _described(failure: Outcome) -> str:
+    if isinstance(failure, Exception):
+        return described(failure)
+    return f"HTTP {failure}" if isinstance(failure, int) else str(failure)

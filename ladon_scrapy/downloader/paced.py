@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from time import monotonic
+from time import monotonic, time
 from typing import Any, cast
 
 from scrapy import Request, Spider, signals
@@ -18,6 +18,7 @@ from scrapy.exceptions import DownloadCancelledError
 from scrapy.http import Response
 from twisted.internet.defer import Deferred
 
+from ladon.networking.errors import RateLimitedError
 from ladon.networking.urls import host_of, without_port
 from ladon_scrapy.compat import internals, slots
 from ladon_scrapy.compat.chain import Chain
@@ -25,9 +26,18 @@ from ladon_scrapy.compat.core_stats import take_over_count
 from ladon_scrapy.downloader.controller import HostController
 from ladon_scrapy.downloader.health import HostHealth
 from ladon_scrapy.downloader.origin import bind, confine
-from ladon_scrapy.downloader.pacing import Pacer, SharedPacer, Slot
-from ladon_scrapy.downloader.pending import CALL, FOREIGN, WIRE_URL, policy_of
+from ladon_scrapy.downloader.pacing import Grant, Pacer, SharedPacer, Slot
+from ladon_scrapy.downloader.pending import (
+    CALL,
+    CAUSED_BY,
+    FOREIGN,
+    INCIDENTAL,
+    WIRE_URL,
+    policy_of,
+)
 from ladon_scrapy.downloader.probes import PROBE, ROBOTS_REQUEST, ProbeAnswered
+from ladon_scrapy.http11.codings import preview
+from ladon_scrapy.http11.errors import Refused
 from ladon_scrapy.http11.exchange import SEND_NOTIFIER
 from ladon_scrapy.http11.handler import HttpHandler
 
@@ -55,9 +65,9 @@ class PacedDownloader(Downloader):
         super().__init__(crawler)
         self.hosts = cast(dict[str, Slot], self.slots)
         self.robots_delays: dict[str, float] = {}
-        self.controller = HostController(crawler, self._slot_of)
-        self._chain = Chain(self.middleware.middlewares, crawler)
         self.pacer = Pacer(self.total_concurrency)
+        self.controller = HostController(crawler, self.pacer, self._slot_of)
+        self._chain = Chain(self.middleware.middlewares, crawler)
         self._crawl_delays = policy_of(crawler).crawl_delays
         self._fetches: dict[Deferred[Response | Request], asyncio.Task[None]] = {}
         self._count_response = take_over_count(crawler, "response_received")
@@ -137,7 +147,7 @@ class PacedDownloader(Downloader):
     def _forget_idle_hosts(self) -> None:
         long_ago = monotonic() - 60
         for key, slot in list(self.hosts.items()):
-            if not slot.active and slot.due() < long_ago:
+            if not slot.active and slot.due() < long_ago and slot.closed() is None:
                 del self.hosts[key]
         self.controller.forget_hosts_idle_since(long_ago)
         self._sweep_at = max(_FEW_HOSTS, 2 * len(self.hosts))
@@ -163,6 +173,8 @@ class PacedDownloader(Downloader):
             outcome = error
         self.active.discard(request)
         del self._fetches[done]
+        if request in self.controller.unjudged:
+            self.controller.judge_as_received(request, outcome)
         if pending is not None:
             pending.task = None
             if isinstance(outcome, Response):
@@ -187,15 +199,16 @@ class PacedDownloader(Downloader):
         if "download_slot" not in meta or (key := slots.chosen_slot(meta)) is None:
             key = meta["download_slot"] = meta[slots.ASSIGNED_SLOT] = host
         slot, controller = self.slot(key), self.controller
-        health, cluster = controller.health(host), controller.cluster
+        health = None if INCIDENTAL in meta else controller.health(host)
+        cluster, grant = controller.cluster, None
         if self._crawl_delays or self.robots_delays:
             slot.min_interval = max(slot.configured_interval, self._crawl_delay(host))
         slot.active.add(request)
         internals.tell(self.crawler, signals.request_reached_downloader, request)
         try:
-            in_doubt = health is not None and health.is_in_doubt
-            if in_doubt or cluster is not None or not self.pacer.try_acquire(slot, request):
-                await self._wait_for_permit(slot, health, request)
+            is_held = slot.closure is not None or (health is not None and health.is_in_doubt)
+            if is_held or cluster is not None or not self.pacer.try_acquire(slot, request):
+                grant = await self._wait_for_permit(slot, health, request)
             if slot.min_interval or cluster is not None:
                 meta[SEND_NOTIFIER] = SendNotifier(lambda: self._sent(slot, request))
             if (pending := meta.get(CALL)) is not None:
@@ -205,9 +218,11 @@ class PacedDownloader(Downloader):
                 bind(request, pending)
             sent = monotonic()
             response = await (self._download_secretly if WIRE_URL in meta else self._send)(request)
-            controller.observe(slot, health, request, response, sent)
+            controller.heed(slot, request, response, sent)
             if PROBE in meta:
-                raise ProbeAnswered(response.status)
+                raise ProbeAnswered(controller.reader.refusal(preview(response)) or response.status)
+            if health is not None:
+                controller.unjudged[request] = slot, health, response, sent, grant
             internals.tell(self.crawler, signals.response_downloaded, request, response=response)
             if (status := response.status) != 200:
                 if status < 300 or status == 304:
@@ -218,26 +233,40 @@ class PacedDownloader(Downloader):
         finally:
             meta.pop(SEND_NOTIFIER, None)
             slot.active.discard(request)
+            if health is not None and health.trials is not None:
+                health.trials.end_turn(request)
             self._release(slot, request)
             internals.tell(self.crawler, signals.request_left_downloader, request)
 
     async def _wait_for_permit(
         self, slot: Slot, health: HostHealth | None, request: Request
-    ) -> None:
-        """A request whose host goes down while it is queued gives its permit back."""
+    ) -> Grant | None:
+        """A request whose host goes down or asks for a pause meanwhile gives its permit back."""
         is_probe = PROBE in request.meta
         if is_probe or ROBOTS_REQUEST in request.meta:
             health = None
+        grant = None
         while True:
+            self._refuse_if_closed(slot)
             if health is not None and health.is_in_doubt and await health.admit(request):
-                health = None  # a trial of a host that was given up on
+                health = None  # a trial of a host that is down
+                continue
             if not self.pacer.try_acquire(slot, request):
-                await self.pacer.acquire(slot, request, urgent=is_probe)
-            if self.cluster is not None:
-                await self.cluster.acquire(slot, request)
-            if health is None or not health.is_in_doubt:
-                return
+                # A rendered page that waits for its own requests holds a tab, and may time out.
+                is_urgent = is_probe or CAUSED_BY in request.meta
+                await self.pacer.acquire(slot, request, urgent=is_urgent)
+            if self.cluster is not None and slot.closure is None:
+                grant = await self.cluster.acquire(slot, request)
+            is_held = slot.closure is not None or slot.paused_until > monotonic()
+            if not is_held and (health is None or not health.is_in_doubt):
+                return grant
             self._release(slot, request)
+
+    def _refuse_if_closed(self, slot: Slot) -> None:
+        if slot.closure is not None and (closure := slot.closed()) is not None:
+            self.pacer.turn_away(slot)
+            wait = closure.until - time()
+            raise Refused(RateLimitedError(closure.status, wait, 0, closure.until))
 
     def _release(self, slot: Slot, request: Request) -> None:
         self.pacer.release(slot, request)

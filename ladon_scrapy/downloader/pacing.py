@@ -4,15 +4,30 @@ import asyncio
 import random
 from collections import deque
 from functools import cached_property
-from time import monotonic
-from typing import Protocol
+from time import monotonic, time
+from typing import NamedTuple, Protocol
 
-from ladon_scrapy.downloader.rate_limit import RateLimit
+from ladon_scrapy.downloader.rate_limit import Allowance, RateLimit
 
 # The throttle's delay is an average. Timers are no finer than this, so a permit that came late
 # may be made up for within it. The minimum interval is never made up for.
 TIMER_SLACK = 0.004
 _LONGEST_COUNTED_GAP = 0.25
+
+
+class Closure(NamedTuple):
+    """A host has asked for a wait that is too long to sit out."""
+
+    until: float
+    """In seconds since the epoch."""
+    status: int
+
+
+class Grant(NamedTuple):
+    """A permit of a ``SharedPacer``, as that remembers it."""
+
+    granted_at: float
+    is_lease: bool
 
 
 class Slot:
@@ -28,6 +43,8 @@ class Slot:
         self.min_interval = self.configured_interval = min_interval
         """The least time between two requests, as the server sees them."""
         self.rate_limit = RateLimit()
+        self.allowance = Allowance()
+        self.closure: Closure | None = None
         self.recent_gap = 0.0
         """A moving average of the time between permits."""
         self.active: set[object] = set()
@@ -44,8 +61,15 @@ class Slot:
     def pause(self, seconds: float) -> None:
         self.paused_until = max(self.paused_until, monotonic() + seconds)
 
+    def closed(self) -> Closure | None:
+        """The closure, while it lasts."""
+        if self.closure is not None and self.closure.until <= time():
+            self.closure = None
+        return self.closure
+
     def has_room(self) -> bool:
-        return len(self.transferring) < self.concurrency and self.unsent is None
+        count = len(self.transferring)
+        return count < self.concurrency and count < self.allowance.left and self.unsent is None
 
     def due(self) -> float:
         return max(
@@ -97,11 +121,18 @@ class Pacer:
         return True
 
     async def acquire(self, slot: Slot, request: object, urgent: bool = False) -> None:
-        """Wait for a permit. Whether or not this returns, ``release`` must follow."""
+        """Wait for a permit, or for the slot's closure. In any case ``release`` must follow."""
         granted = self._loop.create_future()
         (slot.queue.appendleft if urgent else slot.queue.append)((request, granted))
         self._wake(slot)
         await granted
+
+    def turn_away(self, slot: Slot) -> None:
+        """End the waiting of all its requests, with no permit."""
+        while slot.queue:
+            _, granted = slot.queue.popleft()
+            if not granted.done():
+                granted.set_result(None)
 
     def sent(self, slot: Slot, request: object) -> None:
         """The request is on the wire, or never will be. The minimum interval counts from now."""
@@ -157,14 +188,21 @@ class SharedPacer(Protocol):
     It keeps the slots' rate limits, since only it sees the rate of all processes together.
     """
 
-    async def acquire(self, slot: Slot, request: object) -> None: ...
+    async def acquire(self, slot: Slot, request: object) -> Grant | None:
+        """``None`` if the host is closed, which the slot then says."""
 
     def sent(self, request: object) -> None: ...
 
-    def answered(self, request: object, refused: bool) -> None: ...
+    def note_quota(self, request: object, remaining: int, reset: float | None) -> None: ...
+
+    def accepted(self, slot: Slot, grant: Grant) -> None: ...
+
+    def refused(self, slot: Slot, grant: Grant) -> None: ...
 
     def release(self, request: object) -> None: ...
 
     def pause(self, slot: Slot, seconds: float) -> None: ...
+
+    def close_host(self, slot: Slot, closure: Closure) -> None: ...
 
     def reset_rate_limit(self, slot: Slot) -> None: ...

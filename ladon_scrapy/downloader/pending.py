@@ -35,6 +35,7 @@ class PendingCall:
         "call",
         "credentials",
         "downloaded",
+        "first_request",
         "future",
         "retries",
         "task",
@@ -52,6 +53,8 @@ class PendingCall:
         """Whether its request went into the spider middlewares and did not come out."""
         self.downloaded: Any = None
         """The response, once the downloader has given it to the engine."""
+        self.first_request: Any = None
+        """The request that was first answered with a redirect."""
         self.url = ""
         """The URL that the adapter named, and then the user and password that were in it."""
         self.credentials: tuple[str, str] | None = None

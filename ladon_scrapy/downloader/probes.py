@@ -19,6 +19,7 @@ from ladon_scrapy.downloader.pending import (
     PendingCall,
     policy_of,
 )
+from ladon_scrapy.downloader.refusals import Refusal
 from ladon_scrapy.downloader.requests import RequestBuilder
 from ladon_scrapy.downloader.results import NETWORK_ERRORS
 from ladon_scrapy.http11.errors import Refused
@@ -29,13 +30,16 @@ ROBOTS_REQUEST = "is_robotstxt_request"  # Scrapy's key
 _PROBE_META = {PROBE: True, "dont_retry": True, "dont_cache": True, "dont_merge_cookies": True}
 _ROUTING = ("proxy", "download_handler")
 
+Outcome = int | Refusal | Exception | None
+"""A probe's status, refusal or network error, or ``None`` if it was not allowed."""
+
 
 class ProbeAnswered(Refused):
     """Raised in place of a probe's response, so that no cache, recording or jar stores it."""
 
-    def __init__(self, status: int) -> None:
-        super().__init__(f"a health probe was answered with HTTP {status}")
-        self.status = status
+    def __init__(self, outcome: int | Refusal) -> None:
+        super().__init__(f"a health probe was answered: {outcome}")
+        self.outcome = outcome
 
 
 def origin_of(url: str) -> str:
@@ -70,12 +74,10 @@ def had_session(request: Request) -> bool:
 
 
 class Prober:
-    """Each method returns a status, a network error, or ``None`` if the probe was not allowed."""
-
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
 
-    async def repeat(self, worked: Request) -> int | Exception | None:
+    async def repeat(self, worked: Request) -> Outcome:
         """Ask for a page again, with the client's credentials if the adapter named its URL.
 
         Cookies and the call's own headers and meta are left out, so that the probe cannot change
@@ -86,17 +88,24 @@ class Prober:
             if worked.method != "GET":  # a middleware's request to a rendering service
                 return None
             return await self._send(anonymous_request(worked.url, self._routing(worked)), worked)
-        call = Call("GET", given.url, False, params=given.params, meta=given.meta)
+        call = Call(
+            "GET",
+            given.url,
+            False,
+            params=given.params,
+            meta=given.meta,
+            first_contact=given.first_contact,
+        )
         config = policy_of(self._crawler).config
         builder = RequestBuilder(self._crawler.settings, config, NO_CALLBACK, None)
         own = PendingCall(call, asyncio.get_running_loop().create_future())
         return await self._send(builder.build(call, own, None), worked)
 
-    async def home_page(self, like: Request) -> int | Exception | None:
+    async def home_page(self, like: Request) -> Outcome:
         url = f"{origin_of(like.url)}/"
         return await self._send(anonymous_request(url, self._routing(like)), like)
 
-    async def robots_txt(self, like: Request) -> int | Exception | None:
+    async def robots_txt(self, like: Request) -> Outcome:
         url = f"{origin_of(like.url)}/robots.txt"
         return await self._send(robots_request(url, self._routing(like)), like)
 
@@ -106,7 +115,7 @@ class Prober:
         given = pending.call.meta if pending else None
         return {**self._crawler.settings.getdict("LADON_REQUEST_META"), **(given or {})}
 
-    async def _send(self, probe: Request, like: Request) -> int | Exception | None:
+    async def _send(self, probe: Request, like: Request) -> Outcome:
         meta: dict[str, Any] = probe.meta
         meta.update(_PROBE_META | provenance(like))
         if (slot := chosen_slot(like.meta)) is not None:
@@ -116,6 +125,6 @@ class Prober:
         try:
             return (await self._crawler.engine.download_async(probe)).status
         except ProbeAnswered as answer:
-            return answer.status
+            return answer.outcome
         except Exception as error:
             return error if isinstance(error, NETWORK_ERRORS) else None

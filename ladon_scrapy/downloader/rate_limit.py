@@ -1,13 +1,13 @@
-"""The interval between requests that a host asks for by refusing some of them."""
+"""The rate that a host allows, as learnt from its refusals and from the quota that it reports."""
 
 from math import inf
-
-REFUSALS = frozenset({429, 503})
+from time import monotonic
 
 _WIDENING, _WIDENING_IN_A_RUN = 1.4, 2.0
 _DECAY, _FASTEST_DECAY = 0.007, 0.3
 _SHORTEST, _LONGEST = 0.001, 30.0
 _LONGEST_ON_FIRST_RUN = 0.25
+_UNKNOWN_WINDOW = 60.0
 _STREAK, _REFUSALS_WITHOUT_STREAK = 4, 32
 
 
@@ -66,3 +66,27 @@ class RateLimit:
 
     def reset(self) -> None:
         self.interval, self._sufficient, self._refused_in_a_row = 0.0, inf, 0
+
+
+class Allowance:
+    """How many requests are left of a host's quota, so that no more than those are under way.
+
+    Whatever the host has counted since its lowest report is still under way, or it would have
+    reported less.
+    """
+
+    def __init__(self) -> None:
+        self.left = inf
+        """At least 1, since it takes a request to learn of a new quota."""
+        self._noted_at = self._expires = -inf
+
+    def note(self, remaining: int, reset: float | None, sent: float) -> None:
+        """Answers overtake each other, so a rise counts only if it was asked for later."""
+        if remaining <= self.left or sent > self._noted_at:
+            self.left = max(remaining, 1)
+            self._noted_at = monotonic()
+            self._expires = self._noted_at + (_UNKNOWN_WINDOW if reset is None else reset)
+
+    def expire(self) -> None:
+        if monotonic() > self._expires:
+            self.left = inf

@@ -1,12 +1,6 @@
 """A response or an exception of Scrapy's as the error that an adapter gets."""
 
-import math
-import time
-from datetime import UTC
-from email.utils import parsedate_to_datetime
-
 from scrapy import exceptions
-from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
 from ladon.base.text import redact
@@ -28,6 +22,7 @@ NETWORK_ERRORS = (
     exceptions.ResponseDataLossError,
     ConnectionError,
 )
+NEVER_SENT = (exceptions.CannotResolveHostError, exceptions.DownloadConnectionRefusedError)
 
 
 def client_error(error: BaseException, url: str, secret_url: str | None = None) -> HttpClientError:
@@ -50,15 +45,6 @@ def retried_statuses(settings: BaseSettings) -> frozenset[int]:
     return frozenset(map(int, settings.getlist("RETRY_HTTP_CODES")))
 
 
-def retry_after(response: Response) -> float | None:
-    """The seconds that ``Retry-After`` asks for, unless it is absent or means nothing."""
-    text = (response.headers.get(b"Retry-After") or b"").decode("latin-1").strip()
-    try:
-        seconds = float(text)
-    except ValueError:
-        try:
-            moment = parsedate_to_datetime(text)
-        except (ValueError, OverflowError):
-            return None
-        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time()
-    return None if math.isnan(seconds) or seconds < 0 else seconds
+def described(error: Exception) -> str:
+    """For the log. Another project's handler may quote the URL, with the default params."""
+    return redact(str(error)).partition("?")[0] or type(error).__name__

@@ -51,7 +51,7 @@ class PrivateAddressMiddleware:
 
     def process_request(self, request: Request) -> Awaitable[None] | None:
         meta = request.meta
-        first = meta.get(FIRST_CONTACT, self._first_contact)
+        first = self._first_contact or meta.get(FIRST_CONTACT)
         if first is not None and first.is_public:
             return self._guard(request)
         is_undecided = first is not None and first.host is None
@@ -66,7 +66,7 @@ class PrivateAddressMiddleware:
         is_direct = not meta.get("proxy")
         if GUARD in meta and is_direct and not self._dials(request):
             permitted_addresses(self._networks, request.url, [str(peer)])
-        first = meta.get(FIRST_CONTACT, self._first_contact)
+        first = self._first_contact or meta.get(FIRST_CONTACT)
         if first is not None and first.is_public:
             return response
         if is_direct and not self._networks.is_private(peer):

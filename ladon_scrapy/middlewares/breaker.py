@@ -9,12 +9,15 @@ from scrapy.exceptions import NotConfigured
 
 from ladon.networking.circuit_breaker import CircuitBreaker
 from ladon.networking.errors import (
+    BlockedError,
     CircuitOpenError,
+    HttpClientError,
     RateLimitedError,
     RequestTimeoutError,
     TransientNetworkError,
 )
 from ladon.networking.policy import Policy
+from ladon.networking.tracker import status_of
 from ladon.networking.types import Result
 from ladon.networking.urls import host_of
 from ladon_scrapy.downloader.pending import CALL, policy_of
@@ -68,7 +71,8 @@ def _failed(result: Result[Any] | None) -> bool | None:
     if result is None:
         return None
     if result.ok:
-        # dict.get, so that this does not count as the adapter reading the status
-        return bool(dict.get(result.meta, "status_code", 0) >= 500)
-    trouble = (TransientNetworkError, RequestTimeoutError, RateLimitedError)
+        return (status_of(result.meta) or 0) >= 500
+    if isinstance(result.error, HttpClientError) and result.error.retry_at is not None:
+        return None  # an open breaker would fail the leaves that the wait leaves pending
+    trouble = (TransientNetworkError, RequestTimeoutError, RateLimitedError, BlockedError)
     return True if isinstance(result.error, trouble) else None

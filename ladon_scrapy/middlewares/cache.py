@@ -1,16 +1,17 @@
 """Scrapy's HTTP cache, with any policy and storage, kept from wrong answers and from secrets."""
 
 import hashlib
-from typing import Any
+from typing import Any, Self
 
 from scrapy import Request, Spider
+from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from scrapy.http import Response
-from scrapy.settings import Settings
-from scrapy.statscollectors import StatsCollector
 
 from ladon.networking.urls import host_of
-from ladon_scrapy.downloader.pending import WIRE_URL
+from ladon_scrapy.downloader.blocks import BlockDetector
+from ladon_scrapy.downloader.pending import WIRE_URL, policy_of
+from ladon_scrapy.http11.codings import preview
 
 # These differ between two requests for the same thing. Any other header may be a credential.
 _NOT_IN_KEY = {
@@ -25,15 +26,21 @@ _NOT_IN_KEY = {
 
 
 class CacheMiddleware(HttpCacheMiddleware):
-    def __init__(self, settings: Settings, stats: StatsCollector) -> None:
-        super().__init__(settings, stats)
-        self.policy = _SuccessesOnly(self.policy)
-        self.storage = _Discreet(self.storage)
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        middleware = super().from_crawler(crawler)
+        blocks = BlockDetector(policy_of(crawler).config.blocked_if)
+        middleware.policy = _SuccessesOnly(middleware.policy, blocks)
+        middleware.storage = _Discreet(middleware.storage, blocks)
+        return middleware
 
 
 class _Wrapper:
-    def __init__(self, inner: Any) -> None:
-        self._inner = inner
+    def __init__(self, inner: Any, blocks: BlockDetector) -> None:
+        self._inner, self._blocks = inner, blocks
+
+    def _is_blocked(self, response: Response) -> bool:
+        return self._blocks.blocker(preview(response)) is not None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
@@ -47,7 +54,9 @@ class _SuccessesOnly(_Wrapper):
         # A cookie is a secret, and without it the pages after this one would be the wrong ones.
         if not 200 <= response.status < 300 or b"Set-Cookie" in response.headers:
             return False
-        return bool(self._inner.should_cache_response(response, request))
+        return self._inner.should_cache_response(response, request) and not self._is_blocked(
+            response
+        )
 
 
 class _Discreet(_Wrapper):
@@ -56,6 +65,8 @@ class _Discreet(_Wrapper):
     def retrieve_response(self, spider: Spider, request: Request) -> Response | None:
         stand_in = _stand_in(request)
         response: Response | None = self._inner.retrieve_response(spider, stand_in)
+        if response is not None and self._is_blocked(response):
+            return None  # it was stored before blocked_if was given
         request.meta.update(stand_in.meta)
         return response and response.replace(url=request.url)
 

@@ -1,7 +1,6 @@
 """Proxies from the config, a pool or the environment, chosen anew for each attempt."""
 
 import contextlib
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
@@ -13,13 +12,19 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
 from scrapy.exceptions import NotConfigured
-from scrapy.http import Response
 
 from ladon.networking.urls import host_of, without_port
 from ladon_scrapy.compat import internals
 from ladon_scrapy.downloader.pending import policy_of
-from ladon_scrapy.downloader.results import NETWORK_ERRORS, retried_statuses
-from ladon_scrapy.http11.state import WIRE_STATE, ProxyChoice, wire_state
+from ladon_scrapy.http11.state import (
+    WIRE_STATE,
+    Proxies,
+    ProxyChoice,
+    WireState,
+    our_proxy,
+    wire_state,
+)
+from ladon_scrapy.middlewares.proxy_rota import ProxyRota
 
 
 class ProxyMiddleware(HttpProxyMiddleware):
@@ -28,11 +33,11 @@ class ProxyMiddleware(HttpProxyMiddleware):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler.settings["HTTPPROXY_AUTH_ENCODING"])
         config = policy_of(crawler).config
-        self._pool, self._fixed = config.proxy_pool, config.proxies
+        self.rota = None if config.proxy_pool is None else ProxyRota(config.proxy_pool)
+        self._fixed = config.proxies
         self._environment = {k: v for k, v in getproxies().items() if k in ("http", "https", "all")}
         self._is_exempt = lru_cache(maxsize=4096)(_is_exempt)
-        self._chooses = bool(self._pool is not None or self._fixed or self._environment)
-        self._bad_statuses = {407, *retried_statuses(crawler.settings)}
+        self._chooses = bool(self.rota is not None or self._fixed or self._environment)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -42,47 +47,33 @@ class ProxyMiddleware(HttpProxyMiddleware):
 
     def process_request(self, request: Request) -> None:  # type: ignore[override]
         meta = request.meta
-        ours = "proxy" not in meta or _is_our_choice(request)
+        ours = "proxy" not in meta or our_proxy(request) is not None
         if not (self._chooses and ours):
             if "proxy" in meta or internals.header(request.headers, b"proxy-authorization"):
                 super().process_request(request)
             return
-        proxies, host = self._proxies(request.url), without_port(host_of(request.url))
+        state = wire_state(request)
+        chosen = self._proxies(request.url, state)
+        proxies, host = dict(chosen), without_port(host_of(request.url))
         scheme = request.url.partition(":")[0]
         keys = (f"{scheme}://{host}", scheme, f"all://{host}", "all")
-        url = next((proxies[key] for key in keys if key in proxies), None) if proxies else None
+        url = next((proxies[key] for key in keys if key in proxies), None)
         meta["proxy"] = url if url is None or "://" in url else f"http://{url}"
-        state = wire_state(request)
         if state.proxy:
             request.headers.pop(b"Proxy-Authorization", None)
         super().process_request(request)  # moves the credentials into a header
-        choice = ProxyChoice(proxies and dict(proxies), meta["proxy"])
-        meta[WIRE_STATE] = replace(state, proxy=choice)
+        choice = ProxyChoice(chosen, meta["proxy"])
+        meta[WIRE_STATE] = replace(state, proxy=choice, next_proxies=None)
 
-    def _proxies(self, url: str) -> Mapping[str, str] | None:
-        if self._pool is not None:
-            return self._pool.next_proxy()
+    def _proxies(self, url: str, state: WireState) -> Proxies:
+        if state.next_proxies is not None:
+            return state.next_proxies
+        if self.rota is not None:
+            return self.rota.choose(host_of(url))
         if self._fixed is not None:
-            return self._fixed
-        return None if self._is_exempt(url.partition(":")[0], host_of(url)) else self._environment
-
-    def process_response(self, request: Request, response: Response) -> Response:
-        if response.status in self._bad_statuses:
-            self._blame(request)
-        return response
-
-    def process_exception(self, request: Request, exception: Exception) -> None:
-        if isinstance(exception, NETWORK_ERRORS):
-            self._blame(request)
-
-    def _blame(self, request: Request) -> None:
-        if self._pool is not None and (choice := wire_state(request).proxy):
-            self._pool.mark_failure(choice.proxies)
-
-
-def _is_our_choice(request: Request) -> bool:
-    choice = wire_state(request).proxy
-    return choice is not None and choice.url == request.meta["proxy"]
+            return tuple(self._fixed.items())
+        is_exempt = self._is_exempt(url.partition(":")[0], host_of(url))
+        return () if is_exempt else tuple(self._environment.items())
 
 
 def _is_exempt(scheme: str, host: str) -> bool:

@@ -14,6 +14,7 @@ from scrapy.http.response.body_file import BodyFileResponse
 from scrapy.settings import Settings
 
 from ladon.base.errors import FatalCallError
+from ladon_scrapy.downloader.blocks import VENDOR_HEADERS
 from ladon_scrapy.downloader.probes import ROBOTS_REQUEST
 from ladon_scrapy.downloader.recording_file import open_recording
 from ladon_scrapy.http11.errors import Refused
@@ -34,8 +35,13 @@ _KEPT_HEADERS = {
     b"last-modified",
     b"link",
     b"location",
+    b"ratelimit",
     b"retry-after",
+    *VENDOR_HEADERS,
 }
+# A rendered page needs the first to read another origin. The others tell a limit from a plain 403.
+_KEPT_PREFIXES = (b"access-control-", b"ratelimit-", b"x-ratelimit-", b"x-rate-limit-")
+_KEPT_SUFFIXES = (b"-count", b"-page", b"-pages", b"-total")
 _PIECE = 4 * 1024**2
 
 
@@ -135,11 +141,7 @@ class RecordingStorage:
 
 
 def _is_kept(name: bytes) -> bool:
-    return (
-        name in _KEPT_HEADERS
-        or name.startswith(b"access-control-")  # a rendered page needs these to read another origin
-        or name.endswith((b"-count", b"-page", b"-pages", b"-total"))
-    )
+    return name in _KEPT_HEADERS or name.startswith(_KEPT_PREFIXES) or name.endswith(_KEPT_SUFFIXES)
 
 
 def _key(request: Request) -> bytes:

@@ -60,6 +60,8 @@ class SafeRedirectMiddleware(RedirectMiddleware):
             raise Refused(f"cannot follow the redirect from {request.url}: {error}") from None
         if not isinstance(moved, Request):
             return response
+        if (pending := request.meta.get(CALL)) is not None and pending.first_request is None:
+            pending.first_request = request
         if credentials:
             moved.headers[b"Authorization"] = basic_auth(*credentials)
         return moved

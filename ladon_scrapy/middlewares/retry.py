@@ -10,21 +10,19 @@ from typing import Self
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.retry import RetryMiddleware, get_retry_request
-from scrapy.exceptions import CannotResolveHostError, DownloadConnectionRefusedError
 from scrapy.http import Response
 from scrapy.utils.response import response_status_message
 
 from ladon.networking.urls import host_of
-from ladon_scrapy.downloader.attempts import ATTEMPTS, Attempts, may_retry
+from ladon_scrapy.downloader.attempts import ATTEMPTS, Attempts, from_the_start, may_retry
 from ladon_scrapy.downloader.health import HostHealth
 from ladon_scrapy.downloader.paced import paced
-from ladon_scrapy.downloader.pending import CALL, policy_of
+from ladon_scrapy.downloader.pending import CALL, INCIDENTAL, policy_of
 from ladon_scrapy.downloader.probes import PROBE, ROBOTS_REQUEST
-from ladon_scrapy.downloader.rate_limit import REFUSALS
-from ladon_scrapy.downloader.results import retry_after
+from ladon_scrapy.downloader.refusals import BLOCK, REFUSAL, SLOWING_CAUSES, Refusal
+from ladon_scrapy.downloader.results import NEVER_SENT
 from ladon_scrapy.http11.errors import Refused
 
-_NEVER_SENT = (CannotResolveHostError, DownloadConnectionRefusedError)
 # Limits on what one call is forgiven, since its own page may be what brings the host down.
 _MOST_OUTAGES, _MOST_REFUSALS = 3, 6
 
@@ -42,9 +40,14 @@ class BackoffRetryMiddleware(RetryMiddleware):
     def process_response(  # type: ignore[override]
         self, request: Request, response: Response
     ) -> Response | Awaitable[Request | Response]:
-        if response.status in self.retry_http_codes:
-            return self._retry_or_return(request, response)
-        return response
+        refusal: Refusal | None = request.meta.get(REFUSAL)
+        if refusal is None:
+            is_retried = response.status in self.retry_http_codes
+        elif refusal.retry_at is not None or (refusal.blocker and ROBOTS_REQUEST in request.meta):
+            is_retried = False
+        else:
+            is_retried = refusal.is_retried(self.retry_http_codes)
+        return self._retry_or_return(request, response) if is_retried else response
 
     async def process_exception(self, request: Request, exception: Exception) -> Request | None:  # type: ignore[override]
         if isinstance(exception, self.exceptions_to_retry) and not isinstance(exception, Refused):
@@ -58,7 +61,7 @@ class BackoffRetryMiddleware(RetryMiddleware):
         self, request: Request, failure: Response | Exception
     ) -> Request | None:
         meta = request.meta
-        if PROBE in meta:
+        if PROBE in meta or INCIDENTAL in meta:
             return None
         controller = paced(self.crawler).controller
         # The robots.txt middleware does its own waiting, on behalf of the calls that need the file.
@@ -71,19 +74,25 @@ class BackoffRetryMiddleware(RetryMiddleware):
             health = None
         if not repeatable:
             return None
-        cause = failure.status if isinstance(failure, Response) else type(failure)
+        refusal: Refusal | None = None
+        cause: object = type(failure)
+        if isinstance(failure, Response):
+            refusal = meta.get(REFUSAL)
+            cause = failure.status if refusal is None else refusal.cause
         attempts = replace(meta.get(ATTEMPTS) or Attempts(monotonic()), cause=cause)
         if health is not None:
-            attempts = await _forgive(request, attempts, health, allowed)
+            attempts = await _forgive(request, attempts, health, allowed, refusal)
         again = self._copy_for_retry(request, failure, allowed + attempts.forgiven)
         if again is None:
             if health is not None:
                 controller.page_is_broken(request, health, cause)
             return None
+        if cause in (BLOCK, 429):
+            again = from_the_start(again)
         again.meta[ATTEMPTS] = replace(attempts, failed_at=monotonic())
         if pending := meta.get(CALL):
             pending.retries += 1
-        paused = isinstance(failure, Response) and retry_after(failure)
+        paused = refusal is not None and refusal.wait
         if not (paused or (health is not None and health.retries_are_futile(cause))):
             counted = again.meta["retry_times"] - attempts.forgiven
             again.meta["delay"] = self._backoff(
@@ -96,9 +105,13 @@ class BackoffRetryMiddleware(RetryMiddleware):
     ) -> Request | None:
         assert self.crawler.spider is not None
         meta = request.meta
-        reason = (
-            response_status_message(failure.status) if isinstance(failure, Response) else failure
-        )
+        reason: str | Exception
+        if isinstance(failure, Exception):
+            reason = failure
+        elif REFUSAL in meta and meta[REFUSAL].blocker:
+            reason = "blocked"
+        else:
+            reason = response_status_message(failure.status)
         return get_retry_request(
             request,
             spider=self.crawler.spider,
@@ -116,16 +129,21 @@ class BackoffRetryMiddleware(RetryMiddleware):
 
 
 async def _forgive(
-    request: Request, attempts: Attempts, health: HostHealth, allowed: int
+    request: Request, attempts: Attempts, health: HostHealth, allowed: int, refusal: Refusal | None
 ) -> Attempts:
     """Decide whether this failure was the host's, which may take waiting for it to come back."""
     failures = request.meta.get("retry_times", 0) + 1
     rate_limited = (
-        attempts.cause in REFUSALS and health.is_limiting and attempts.refusals < _MOST_REFUSALS
+        attempts.cause in SLOWING_CAUSES
+        and health.is_limiting
+        and attempts.refusals < _MOST_REFUSALS
     )
     if health.is_down or (failures - attempts.forgiven == allowed and not rate_limited):
         health.trial_failed()
-        await health.wait_until_up(request, monotonic())
+        is_testable = attempts.cause in SLOWING_CAUSES and attempts.outages < _MOST_OUTAGES
+        await health.wait_until_up(request, monotonic(), refusal if is_testable else None)
+    if health.trials is not None:
+        return replace(attempts, forgiven=failures)
     if health.recovered_at > attempts.failed_at and attempts.outages < _MOST_OUTAGES:
         return replace(attempts, forgiven=failures, outages=attempts.outages + 1)
     if rate_limited:
@@ -137,4 +155,4 @@ def _never_sent(request: Request, failure: Response | Exception) -> bool:
     """Whether a POST found no connection, so that sending it now would be the first time."""
     if (pending := request.meta.get(CALL)) is None or pending.call.may_retry:
         return False
-    return isinstance(failure, _NEVER_SENT) and not (pending.call.meta or {}).get("dont_retry")
+    return isinstance(failure, NEVER_SENT) and not (pending.call.meta or {}).get("dont_retry")

@@ -27,9 +27,11 @@ from ladon_scrapy.compat import internals
 from ladon_scrapy.downloader.paced import paced
 from ladon_scrapy.downloader.pending import CAUSED_BY, INCIDENTAL, policy_of
 from ladon_scrapy.downloader.probes import PROBE, origin_of, provenance, robots_request
+from ladon_scrapy.downloader.refusals import REFUSAL, Refusal
 from ladon_scrapy.downloader.results import NETWORK_ERRORS, client_error
 from ladon_scrapy.downloader.urls import wire_form
 from ladon_scrapy.http11.errors import Refused
+from ladon_scrapy.http11.state import our_proxy
 from ladon_scrapy.middlewares.robots_rules import RobotsRules
 
 _KEEP_SECONDS = 24 * 3600  # section 2.4
@@ -118,6 +120,8 @@ class RobotsMiddleware(RobotsTxtMiddleware):
             try:
                 await health.wait_until_up(request, failed_at)
             except Refused as down:
+                if not isinstance(down.error, HostDownError):
+                    raise
                 raise Refused(HostDownError(host, f"{trouble}; {down.error.args[1]}")) from None
             # The host is up. If it has been all along, then the file itself is broken.
             if site.failures > 1 and health.recovered_at < failed_at:
@@ -138,8 +142,11 @@ class RobotsMiddleware(RobotsTxtMiddleware):
             trouble = f"robots.txt is unreachable: {reason}"
             self._unreadable(site, trouble, isinstance(error, NETWORK_ERRORS))
         else:
+            refusal: Refusal | None = response.meta.get(REFUSAL)
+            if refusal is not None and refusal.retry_at is not None:
+                return refusal.error(1)
             await self._learn(site, cause, response)
-            if not site.trouble and response.status < 500 and response.status != 429:
+            if not site.trouble and response.status < 500 and refusal is None:
                 keep = _KEEP_SECONDS
         finally:
             site.fetch = None
@@ -151,6 +158,8 @@ class RobotsMiddleware(RobotsTxtMiddleware):
         led_by = provenance(cause)
         for _ in range(1 + _MOST_REDIRECTS):
             request = robots_request(url, cause.meta)
+            if our_proxy(cause) is not None:  # it has lost its password, and may be resting by now
+                del request.meta["proxy"]
             request.meta.update(led_by)
             if INCIDENTAL in cause.meta:
                 request.meta["dont_retry"] = True
@@ -175,11 +184,12 @@ class RobotsMiddleware(RobotsTxtMiddleware):
         stats, host, status = self.crawler.stats, host_of(cause.url), response.status
         stats.inc_value("robotstxt/response_count")
         stats.inc_value(f"robotstxt/response_status_count/{status}")
-        if status >= 500:
+        refusal: Refusal | None = response.meta.get(REFUSAL)
+        if status >= 500 and not (refusal and refusal.blocker):
             self._unreadable(site, f"the robots.txt of {host} answered HTTP {status}", True)
             return
         site.trouble = site.failed_at = None
-        if status == 429:  # says nothing about the rules
+        if refusal is not None:  # says nothing about the rules
             return
         site.rules, site.was_read = None, True
         if not 200 <= status < 300:

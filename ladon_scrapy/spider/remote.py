@@ -12,6 +12,7 @@ from ladon.engine.drivers import Driver
 from ladon.engine.executor import StageExecutor
 from ladon.engine.frontier import Limits
 from ladon.engine.stages import Stages
+from ladon.networking.addresses import FirstContact
 from ladon_scrapy.spider.arguments import Arguments
 from ladon_scrapy.spider.outputs import Outputs
 
@@ -20,6 +21,8 @@ _EXECUTOR = "ladon_scrapy.workers.driver.Workers"
 
 class RunOfWorkers(Protocol):
     """``SpiderRun``, as far as the workers use it."""
+
+    first_contact: FirstContact
 
     def abort(self, fatal: BaseException) -> None:
         """Stop without waiting for the calls under way, which will never end."""

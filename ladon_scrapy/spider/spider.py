@@ -59,6 +59,7 @@ class LadonSpider(bridge.BridgeSpider):
             run.arguments = Arguments.parse({k: v for k, v in given.items() if v is not None})
             setup.add_client_options(settings, run.arguments.client_options)
             spider.policy = spider_policy(settings)
+            spider.policy.first_contact = run.first_contact
             CallbackPipeline.install(settings, run.arguments)
         except ExplainedError as error:
             # Raised from here, it would be lost in a traceback. The run ends with it instead.

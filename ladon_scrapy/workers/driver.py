@@ -72,6 +72,7 @@ class Workers(RemoteExecutor):
             "stats": self._add_stats,
             "log": _log,
             "route": self._route,
+            "first_contact": self._adopt_first_contact,
         }
         config = _packed_config(self._crawler, self._arguments, self._outputs.has_middlewares)
         self._pool = Pool(config, grantor, handlers, self._spider_run.abort)
@@ -139,7 +140,8 @@ class Workers(RemoteExecutor):
         assert attempt is not None
         router = DriverRouter(self._outputs, attempt) if self._outputs.has_middlewares else None
         try:
-            worker, packed = await self._pool.submit(pack_call(call, level), router)
+            packed_call = pack_call(call, level, self._spider_run.first_contact)
+            worker, packed = await self._pool.submit(packed_call, router)
         except codec.CodecError as error:
             return raised(call, ResponseTracker(), error)
         except KilledWorker as error:
@@ -169,6 +171,9 @@ class Workers(RemoteExecutor):
         old = [key for key in map(follow_key, links) if type(key) is str and key in seen]
         if old:
             worker.channel.send("followed", level, old)
+
+    def _adopt_first_contact(self, worker: Worker, host: str, is_public: bool) -> None:
+        self._spider_run.first_contact.adopt(host, is_public)
 
     def _add_stats(self, worker: Worker, counts: dict[str, int]) -> None:
         stats = self._crawler.stats

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from math import inf
 from time import monotonic
 
-from ladon_scrapy.downloader.pacing import TIMER_SLACK, Slot
+from ladon_scrapy.downloader.pacing import TIMER_SLACK, Closure, Grant, Slot
+from ladon_scrapy.workers.permits import is_scarce
 
 _IDLE_SECONDS = 0.1
 
@@ -38,13 +39,15 @@ class Leases:
         self.handlers: dict[str, Callable[..., None]] = {
             "granted": self._granted,
             "cut_down": self._cut_down,
+            "host_closed": self._host_closed,
         }
         self._send, self._loop = send, asyncio.get_running_loop()
         self._hosts: dict[str, _Host] = {}
         self._in_use: dict[object, tuple[_Host, int]] = {}
+        self._grants: dict[int, Grant] = {}
         self._sweeper = self._loop.call_later(_IDLE_SECONDS, self._return_idle_leases)
 
-    async def acquire(self, slot: Slot, request: object) -> None:
+    async def acquire(self, slot: Slot, request: object) -> Grant | None:
         if (host := self._hosts.get(slot.key)) is None:
             host = self._hosts[slot.key] = _Host(slot)
         host.slot, host.was_used = slot, True
@@ -54,6 +57,8 @@ class Leases:
             host.waiting.append((request, granted := self._loop.create_future()))
             self._serve(host)
             await granted
+        permit = self._in_use.get(request)
+        return None if permit is None else self._grants[permit[1]]
 
     def _take_lease(self, host: _Host, request: object) -> bool:
         if not host.free or (due := host.due()) > (now := monotonic()):
@@ -79,15 +84,16 @@ class Leases:
         host.timer = None
         self._serve(host)
 
-    def _granted(self, key: str, number: int, is_lease: bool) -> None:
+    def _granted(self, key: str, number: int, is_lease: bool, granted_at: float) -> None:
         host = self._hosts[key]
         host.asked -= 1
+        self._grants[number] = Grant(granted_at, is_lease)
         while host.waiting and host.waiting[0][1].done():  # it was cancelled
             host.waiting.popleft()
         # The driver may have granted it before it heard of a pause or a minimum interval.
         is_stale = host.slot.paused_until > monotonic() or (is_lease and host.slot.min_interval)
         if is_stale or not (is_lease or host.waiting):
-            self._send("release", number)
+            self._give_back(host, number)
         elif is_lease:
             host.leases.add(number)
             host.free.append(number)
@@ -97,6 +103,15 @@ class Leases:
             self._in_use[request] = host, number
             granted.set_result(None)
         self._serve(host)
+
+    def _host_closed(self, key: str, asked: int, until: float, status: int) -> None:
+        """The driver's answer, in place of so many permits."""
+        host = self._hosts[key]
+        host.asked -= asked
+        host.slot.closure = Closure(until, status)
+        while host.waiting:
+            if not (granted := host.waiting.popleft()[1]).done():
+                granted.set_result(None)
 
     def _cut_down(self, key: str, cap: float) -> None:
         """Return the leases above ``cap``: free ones now, and others when their requests end."""
@@ -108,6 +123,7 @@ class Leases:
 
     def _give_back(self, host: _Host, number: int) -> None:
         host.leases.discard(number)
+        del self._grants[number]
         self._send("release", number)
 
     def _return_idle_leases(self) -> None:
@@ -124,16 +140,28 @@ class Leases:
         if (permit := self._in_use.get(request)) and permit[1] not in permit[0].leases:
             self._send("sent", permit[1])
 
-    def answered(self, request: object, refused: bool) -> None:
+    def note_quota(self, request: object, remaining: int, reset: float | None) -> None:
         if request not in self._in_use:
             return
         host, number = self._in_use[request]
-        if refused:
-            gap = host.slot.recent_gap * len(host.leases) / host.slot.concurrency
-            self._send("refused", number, gap)
+        if is_scarce(remaining, host.slot):
+            self._send("quota", number, remaining, reset)
             self._cut_down(host.slot.key, 0)
         elif number not in host.leases:
-            self._send("accepted", number)
+            self._send("quota", number, remaining, reset)
+
+    def accepted(self, slot: Slot, grant: Grant) -> None:
+        if not grant.is_lease:
+            self._send("accepted", slot.key, grant.granted_at)
+
+    def refused(self, slot: Slot, grant: Grant) -> None:
+        gap = None
+        if grant.is_lease:
+            host = self._hosts.get(slot.key)
+            leases = max(len(host.leases) if host else 0, 1)
+            gap = slot.recent_gap * leases / slot.concurrency
+        self._send("refused", slot.key, grant.granted_at, gap)
+        self._cut_down(slot.key, 0)
 
     def release(self, request: object) -> None:
         if request not in self._in_use:
@@ -148,6 +176,10 @@ class Leases:
 
     def pause(self, slot: Slot, seconds: float) -> None:
         self._send("pause", slot.key, slot.concurrency, slot.jitter, seconds)
+        self._cut_down(slot.key, 0)
+
+    def close_host(self, slot: Slot, closure: Closure) -> None:
+        self._send("close_host", slot.key, slot.concurrency, slot.jitter, *closure)
         self._cut_down(slot.key, 0)
 
     def reset_rate_limit(self, slot: Slot) -> None:

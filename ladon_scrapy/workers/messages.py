@@ -19,6 +19,7 @@ from ladon.base.text import printable
 from ladon.engine.calls import ALWAYS_FATAL, CallResult, Ending, StageCall, raised, returned
 from ladon.engine.listener import RelayedError, error_type, format_traceback, is_expected
 from ladon.engine.stages import Stage
+from ladon.networking.addresses import FirstContact
 from ladon.networking.tracker import ResponseTracker
 from ladon.networking.validators import Validator
 from ladon.plugins.models import Expansion
@@ -43,9 +44,11 @@ class WorkerConfig:
     has_spider_middlewares: bool
 
 
-def pack_call(call: StageCall, level: int) -> Packed:
+def pack_call(call: StageCall, level: int, first: FirstContact) -> Packed:
     """Of the response that the ref came from, only the depth is sent."""
     return (
+        first.host,
+        first.is_public,
         level,
         codec.dumps(call.ref),
         depth_of(cast("Response | None", call.response)),
@@ -57,9 +60,16 @@ def pack_call(call: StageCall, level: int) -> Packed:
     )
 
 
-def unpack_call(packed: Packed, stages: Sequence[Stage]) -> tuple[int, bytes, StageCall]:
-    """The level, the encoded ref, and the call without it: the ref may fail to load."""
-    level, ref, depth, validator, *rest = packed
+def unpack_call(
+    packed: Packed, stages: Sequence[Stage], first: FirstContact
+) -> tuple[int, bytes, StageCall]:
+    """The level, the encoded ref, and the call without it: the ref may fail to load.
+
+    ``first`` learns where the run began, since a worker's own first request may be for any link.
+    """
+    first_host, is_public, level, ref, depth, validator, *rest = packed
+    if first_host is not None:
+        first.adopt(first_host, is_public)
     response = None if depth is None else _response_at(depth)
     call = StageCall(stages[level], None, response, validator and Validator(*validator), *rest)
     return level, ref, call
@@ -119,14 +129,14 @@ def _pack_value(call: StageCall, result: CallResult) -> bytes:
 def _pack_log(log: ResponseTracker) -> Packed:
     validator = log.new_validator()
     gaps = [(codec.dumps(ref, lenient=True), pack_error(error)) for ref, error in log.gaps]
-    return log.calls, gaps, log.listed_since, validator and tuple(validator)
+    return log.calls, gaps, log.listed_since, validator and tuple(validator), log.obstacle
 
 
 def _unpack_log(call: StageCall, packed: Packed) -> ResponseTracker:
-    calls, packed_gaps, listed_since, validator = packed
+    calls, packed_gaps, listed_since, validator, obstacle = packed
     gaps = [(codec.loads(ref), unpack_error(*error)) for ref, error in packed_gaps]
     validator = validator and Validator(*validator)
-    return ResponseTracker.relayed(call.stage.role, calls, gaps, listed_since, validator)
+    return ResponseTracker.relayed(call.stage.role, calls, gaps, listed_since, validator, obstacle)
 
 
 def pack_error(error: BaseException) -> Packed:

@@ -2,8 +2,9 @@
 
 A host has as many permits as its concurrency. While it needs no exact interval between requests,
 a permit is a *lease*: its holder uses it for one request after another, at that permit's share of
-the throttle's rate (leases.py). Under a minimum interval or a rate limit, a permit is good for one
-request. A process's permits end with its connection, so a killed worker holds none.
+the throttle's rate (leases.py). Under a minimum interval, a rate limit or a quota that is running
+out, a permit is good for one request. A process's permits end with its connection, so a killed
+worker holds none.
 """
 
 import asyncio
@@ -13,9 +14,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
 
-from ladon_scrapy.downloader.pacing import Slot
+from ladon_scrapy.downloader.pacing import Closure, Slot
 
 _FEW_HOSTS = 1024
+
+
+def is_scarce(remaining: float, slot: Slot) -> bool:
+    """Whether leases could use up a host's quota before the driver hears of it."""
+    return remaining < 4 * slot.concurrency
 
 
 @dataclass(eq=False)
@@ -54,7 +60,8 @@ class Grantor:
     def _forget_idle_hosts(self) -> None:
         long_ago = monotonic() - 60
         for key, host in list(self.hosts.items()):
-            if not (host.asks or host.slot.transferring) and host.slot.due() < long_ago:
+            is_idle = not (host.asks or host.slot.transferring or host.slot.closed())
+            if is_idle and host.slot.due() < long_ago:
                 del self.hosts[key]
         self._sweep_at = max(_FEW_HOSTS, 2 * len(self.hosts))
 
@@ -62,6 +69,10 @@ class Grantor:
         """Grant what is due, to the process with the fewest leases first."""
         slot = host.slot
         slot.close()
+        if (closure := slot.closed()) is not None:
+            for account, count in host.asks.items():
+                account.send("host_closed", slot.key, count, *closure)
+            host.asks.clear()
         while host.asks and slot.has_room():
             if (wait := slot.due() - (now := monotonic())) > 0:
                 loop = asyncio.get_running_loop()
@@ -70,12 +81,15 @@ class Grantor:
             account = min(host.asks, key=host.kept)
             if wanted := host.asks.pop(account) - 1:
                 host.asks[account] = wanted
-            is_lease = not (slot.min_interval or slot.rate_limit.interval or account in host.caps)
+            is_spaced = slot.min_interval or slot.rate_limit.interval
+            is_lease = not (
+                is_spaced or is_scarce(slot.allowance.left, slot) or account in host.caps
+            )
             slot.begin(number := next(self._numbers), now)
             host.leases[account] += is_lease
             account.permits[number] = _Permit(host, now, is_lease)
-            account.send("granted", slot.key, number, is_lease)
-        if host.asks:
+            account.send("granted", slot.key, number, is_lease, now)
+        if host.asks and host.leases:
             self._even_out(host)
 
     def _even_out(self, host: _Host) -> None:
@@ -109,7 +123,9 @@ class Account:
             "accepted": self._accepted,
             "refused": self._refused,
             "release": self._release,
+            "quota": self._quota,
             "pause": self._pause,
+            "close_host": self._close_host,
             "reset_rate_limit": self._reset_rate_limit,
         }
 
@@ -130,22 +146,29 @@ class Account:
             host.slot.unsent, host.slot.lastseen = None, monotonic()
             self._grantor.serve(host)
 
-    def _accepted(self, number: int) -> None:
-        permit = self.permits[number]
-        permit.host.slot.rate_limit.accepted(permit.granted_at)
-
-    def _refused(self, number: int, leased_gap: float) -> None:
-        """Requests on leases are not seen here, so their sender estimates the gap between them."""
+    def _quota(self, number: int, remaining: int, reset: float | None) -> None:
         permit = self.permits[number]
         slot = permit.host.slot
-        gap = leased_gap if permit.is_lease else slot.recent_gap
-        slot.rate_limit.refused(permit.granted_at, gap, monotonic())
-        self._grantor.recall(permit.host)
+        slot.allowance.note(remaining, reset, permit.granted_at)
+        if is_scarce(slot.allowance.left, slot):
+            self._grantor.recall(permit.host)
+
+    def _accepted(self, key: str, granted_at: float) -> None:
+        if (host := self._grantor.hosts.get(key)) is not None:
+            host.slot.rate_limit.accepted(granted_at)
+
+    def _refused(self, key: str, granted_at: float, leased_gap: float | None) -> None:
+        """Requests on leases are not seen here, so their sender estimates the gap between them."""
+        if (host := self._grantor.hosts.get(key)) is not None:
+            gap = host.slot.recent_gap if leased_gap is None else leased_gap
+            host.slot.rate_limit.refused(granted_at, gap, monotonic())
+            self._grantor.recall(host)
 
     def _release(self, number: int) -> None:
         permit = self.permits.pop(number)
         host, slot = permit.host, permit.host.slot
         slot.transferring.remove(number)
+        slot.allowance.expire()
         if slot.unsent == number or (permit.is_lease and slot.min_interval):
             slot.lastseen = monotonic()
         if slot.unsent == number:
@@ -159,6 +182,14 @@ class Account:
         host = self._grantor.host(key, concurrency, jitter)
         host.slot.pause(seconds)
         self._grantor.recall(host)
+
+    def _close_host(
+        self, key: str, concurrency: int, jitter: float, until: float, status: int
+    ) -> None:
+        host = self._grantor.host(key, concurrency, jitter)
+        host.slot.closure = Closure(until, status)
+        self._grantor.recall(host)
+        self._grantor.serve(host)
 
     def _reset_rate_limit(self, key: str) -> None:
         if (host := self._grantor.hosts.get(key)) is not None:

@@ -115,6 +115,12 @@ class _Worker:
         crawler = self._crawler = engine.crawler
         self._stats = crawler.stats.get_stats()
         paced(crawler).cluster = self._leases
+        first = policy_of(crawler).first_contact
+        assert first is not None
+        first.watchers.append(
+            lambda: self._channel.send("first_contact", first.host, first.is_public)
+        )
+        self._first_contact = first
         channel = self._channel if config.has_spider_middlewares else None
         self._router = WorkerRouter(crawler, channel)
         self._channel.handlers["routed"] = self._router.routed
@@ -150,7 +156,7 @@ class _Worker:
             task.add_done_callback(self._calls.discard)
 
     async def _call(self, number: int, packed: Packed) -> None:
-        level, ref, call = unpack_call(packed, self._stages)
+        level, ref, call = unpack_call(packed, self._stages, self._first_contact)
         CALL_NUMBER.set(number)
         try:
             call = call._replace(ref=codec.loads(ref))

@@ -22,7 +22,7 @@ from ladon import (
     RoundRobinProxyPool,
     TransientNetworkError,
 )
-from ladon_scrapy.middlewares.decompress import zstd
+from ladon_scrapy.http11.codings import zstd
 
 TEXT = b"".join(b"line %d\n" % n for n in range(300_000))
 CODINGS = {

@@ -11,8 +11,8 @@ from scrapy.exceptions import DecompressionError, DownloadFailedError
 from sloppy import CASES, CHUNKED, OK, PAGE, RawServer, field
 
 from ladon import HttpClient, HttpClientConfig, TransientNetworkError
+from ladon_scrapy.http11.codings import decoded
 from ladon_scrapy.http11.head import Head
-from ladon_scrapy.middlewares.decompress import decoded
 
 
 @pytest.fixture

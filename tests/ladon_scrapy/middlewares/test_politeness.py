@@ -106,13 +106,11 @@ def test_retry_after_pauses_the_whole_host_and_no_other(way, site, other, status
     assert other.hits[-1].at < site.hits[1].at
 
 
-@pytest.mark.parametrize(
-    ("value", "least"), [("nan", 0.1), ("-5", 0.1), ("soon", 0.1), ("inf", 0.4)]
-)
-def test_a_senseless_retry_after_gives_the_backoff_or_the_cap(get, site, value, least):
+@pytest.mark.parametrize("value", ["nan", "-5", "soon", "inf"])
+def test_a_senseless_retry_after_gives_the_backoff(get, site, value):
     site.default = in_turn(reply(status=429, headers={"Retry-After": value}), reply("fine"))
     result = get(site / "a", retries=1, backoff_base_seconds=0.1, max_retry_after_seconds=0.4)
-    assert result.value == b"fine" and site.gaps()[0] >= least
+    assert result.value == b"fine" and site.gaps()[0] >= 0.1
 
 
 def test_backoff_doubles_and_the_error_counts_the_attempts(get, site):
