@@ -28,9 +28,11 @@ def info(options: Namespace) -> int:
 def demo(options: Namespace) -> int:
     from ladon_scrapy.demo import shop
 
+    if not 1 <= options.day <= 1000:
+        raise UsageError(f"--day must be from 1 to 1000, got {options.day}")
     port = shop.PORT if options.port is None else options.port
     try:
-        url = shop.serve(port)
+        url = shop.serve(port, options.day)
     except (OSError, OverflowError) as error:
         raise UsageError(f"cannot serve the shop on port {port}: {error}") from None
     print(f"The demo shop is at {url} until you press Ctrl-C.", flush=True)

@@ -80,6 +80,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "info:demo", "serve the demo shop on loopback")
     demo.add_argument("--port", type=int)
+    demo.add_argument(
+        "--day", type=int, default=1, metavar="N", help="the shop as it is on this day, from 1"
+    )
     command("info", "info:info", "show the versions in use")
     return parser
 

@@ -1,10 +1,11 @@
-"""The demo shop's content: 4 departments, 16 shelves and 288 products, always the same."""
+"""The demo shop's content: 4 departments, 16 shelves and 288 products, the same in every run."""
 
 import csv
 import io
 import random
 from collections.abc import Iterable
 from datetime import date, timedelta
+from decimal import Decimal
 from functools import cache
 from html import escape
 from typing import NamedTuple
@@ -56,6 +57,17 @@ def articles(under: str = "/") -> list[Article]:
     return found
 
 
+def _shelf_on(day: int, shelf: str) -> list[Article]:
+    """Each night a shelf loses its oldest product, gains one, and has its next oldest reduced."""
+    stocked = list(articles(shelf))
+    for night in range(1, day):
+        gone, oldest, *others = stocked
+        reduced = oldest._replace(price=f"{Decimal(oldest.price) * Decimal('0.9'):.2f}")
+        new = _article(f"{shelf}{len(stocked) + night}", f"New {gone.name.removeprefix('New ')}")
+        stocked = [reduced, *others, new]
+    return stocked
+
+
 def html(title: str, body: str = "") -> str:
     title = escape(title)
     return f'<!doctype html><meta charset="utf-8"><title>{title}</title><h1>{title}</h1>{body}'
@@ -87,19 +99,20 @@ def _product_page(article: Article) -> str:
     )
 
 
-def _shop_pages() -> Iterable[tuple[str, str]]:
+def _shop_pages(day: int) -> Iterable[tuple[str, str]]:
     departments = {f"/{name.lower()}/": name for name in _SHELVES}
     yield "/", html("The Ladon demo shop", _links("nav", "departments", departments))
     for home, department in departments.items():
         shelves = {f"{home}{name.lower()}/": name for name in _SHELVES[department]}
         yield home, html(department, _links("ul", "shelves", shelves))
         for path, shelf in shelves.items():
+            stocked = _shelf_on(day, path)
             listings = [
                 _links("ol", "products", {article.path: article.name for article in batch})
-                for batch in _batches(articles(path), _PRODUCTS_PER_PAGE)
+                for batch in _batches(stocked, _PRODUCTS_PER_PAGE)
             ]
             yield from _paginated(path, shelf, listings)
-    yield from ((article.path, _product_page(article)) for article in articles())
+            yield from ((article.path, _product_page(article)) for article in stocked)
 
 
 def _price_table(rows: list[Article]) -> str:
@@ -119,7 +132,7 @@ def _price_file(rows: list[Article]) -> str:
 
 
 def _recipe_pages() -> Iterable[tuple[str, str]]:
-    """The pages for docs/recipes.md. No page of the shop links to them."""
+    """The pages for the manual's recipes. No page of the shop links to them."""
     tables = [_price_table(rows) for rows in _batches(articles(), _ROWS_PER_PAGE)]
     yield from _paginated("/prices", "Price list", tables)
 
@@ -141,7 +154,7 @@ def _recipe_pages() -> Iterable[tuple[str, str]]:
 
 
 @cache
-def pages() -> dict[str, str]:
-    """Everything that a GET can ask for, by its path."""
+def pages(day: int = 1) -> dict[str, str]:
+    """Everything that a GET can ask for, by its path. Only the shelves change with the day."""
     robots = "User-agent: *\nDisallow: /basket\n"
-    return {"/robots.txt": robots, **dict(_shop_pages()), **dict(_recipe_pages())}
+    return {"/robots.txt": robots, **dict(_shop_pages(day)), **dict(_recipe_pages())}

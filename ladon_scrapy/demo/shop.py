@@ -26,6 +26,7 @@ _LOGIN_PAGE = html(
 
 
 class _Handler(BaseHTTPRequestHandler):
+    server: "_Server"
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -34,7 +35,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(200, _LOGIN_PAGE)
         elif urlsplit(self.path).path == "/api/stock":
             self._send_stock(dict(parse_qsl(urlsplit(self.path).query)))
-        elif (page := pages().get(self.path)) is None:
+        elif (page := pages(self.server.day).get(self.path)) is None:
             self._send(404, html("Not found"))
         elif self.path.startswith("/orders/"):
             self._send_private(page)
@@ -119,14 +120,16 @@ class _Server(ThreadingHTTPServer):
     # several demos can run at once.
     allow_reuse_port = hasattr(socket, "SO_REUSEPORT")
     request_queue_size = 128
+    day = 1
 
     def handle_error(self, request: object, client_address: object) -> None:
         """A crawl that stops may close its connection during a response, which is no error."""
 
 
 @cache
-def serve(port: int = PORT) -> str:
+def serve(port: int = PORT, day: int = 1) -> str:
     """Serve the shop on loopback from a background thread, and return its URL."""
     server = _Server(("127.0.0.1", port), _Handler)
+    server.day = day
     threading.Thread(target=server.serve_forever, name="demo-shop", daemon=True).start()
     return f"http://127.0.0.1:{server.server_port}/"
