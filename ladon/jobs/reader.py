@@ -1,6 +1,9 @@
 """A job seen from outside, also while it runs."""
 
+import math
 import os
+import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,10 +17,14 @@ from ladon.engine.nodes import Counts
 from ladon.jobs import database, migration, publishing
 from ladon.jobs.database import JobError
 from ladon.jobs.failures import StoredFailure
-from ladon.jobs.ledger import Ledger
+from ladon.jobs.ledger import Ledger, Run
 from ladon.jobs.nodes import SOURCE, Node, NodeTable
 from ladon.jobs.records import Records, StoredRecord
 from ladon.jobs.state import Crawl, Status
+
+ACTIVITY = "activity"
+"""The name under which a run remembers what it is doing."""
+_STALE_SECONDS = 10  # a run that has been silent for so long is suspended, or past its crawl
 
 
 @dataclass(frozen=True)
@@ -115,7 +122,30 @@ class JobReader:
             "runs": len(runs),
             "started": runs[0].started if runs else None,
             "ended": last and last.ended,
+            **self._activity(last),
         }
+
+    def _activity(self, run: Run | None) -> dict[str, Any]:
+        """What the run is doing now. Each value is ``None`` unless it is crawling."""
+        with database.explained(self.folder):
+            noted = self._ledger.fact(f"remembered {ACTIVITY}")
+        now = time.time()
+        is_current = run and noted and noted["at"] >= max(run.started, now - _STALE_SECONDS)
+        if not (self._is_running and is_current):
+            return {"rate": None, "statuses": None, "paused_hosts": None}
+        pauses = noted["paused_until"].items()
+        return {
+            "rate": round(noted["rate"], 1),
+            "statuses": dict(self.statuses() - Counter(noted["earlier_statuses"])),
+            "paused_hosts": {host: math.ceil(until - now) for host, until in pauses if until > now},
+        }
+
+    def statuses(self) -> Counter[str]:
+        """The calls of all runs by their final status, which is "none" if no response came."""
+        calls: Counter[str] = Counter()
+        for _, status, count in sorted(self.responses(), key=lambda row: row[1]):
+            calls[str(status or "none")] += count
+        return calls
 
     def failures(self) -> Iterator[LedgerEntry]:
         nodes = self._nodes(self._state.latest)

@@ -16,7 +16,10 @@ Engines = dict[asyncio.AbstractEventLoop, Any]
 
 
 class AsyncHttpClient(EmbeddingClient, AsyncCalls):
-    """Calls through a Scrapy engine that starts, with the first one, on the caller's loop."""
+    """An ``HttpClient`` whose calls are coroutines, and whose engine runs on the caller's loop.
+
+    Close it with ``async with``, or with ``aclose()``.
+    """
 
     def __init__(
         self, config: HttpClientConfig | None = None, *, settings: Mapping[str, Any] | None = None
@@ -34,6 +37,9 @@ class AsyncHttpClient(EmbeddingClient, AsyncCalls):
             engine = self._engines[loop] = self._embedded.Engine(self._policy, self._settings)
         result: Result[Any] = await engine.fetch(prepared(call))
         return tracked(result)
+
+    def _live_engines(self) -> list[Any]:
+        return list(self._engines.values())
 
     async def aclose(self) -> None:
         """Stop the engine, and cancel the calls under way."""

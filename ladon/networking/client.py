@@ -42,6 +42,9 @@ class HttpClient(EmbeddingClient, SyncCalls):
             raise
         return tracked(result)
 
+    def _live_engines(self) -> list[Any]:
+        return [] if self._thread is None else [self._thread.engine]
+
     def close(self) -> None:
         """Stop the engine, and with it the calls under way."""
         with self._lock:

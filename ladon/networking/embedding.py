@@ -23,6 +23,17 @@ class EmbeddingClient(HostControls):
         self._settings = embedded.client_settings(self._policy, settings)
         self._closed = False
 
+    def paused_hosts(self) -> dict[str, float]:
+        """The hosts that are sent nothing for now, with the seconds that are left of each pause."""
+        return {
+            host: seconds
+            for engine in self._live_engines()
+            for host, seconds in engine.paused_hosts().items()
+        }
+
+    def _live_engines(self) -> list[Any]:
+        raise NotImplementedError
+
     def _check_open(self) -> None:
         if self._closed:
             raise RuntimeError(f"this {type(self).__name__} is closed")

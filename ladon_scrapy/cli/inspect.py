@@ -38,6 +38,11 @@ def _status_lines(facts: dict[str, Any]) -> Iterator[str]:
     if is_refused:
         facts["message"] = f"{facts['message']}\nno feed was replaced, and no record removed"
     facts["suspect fields"] = "\n".join(f"{name} {how}" for name, how in suspects.items()) or None
+    if facts["rate"] is not None:
+        statuses, pauses = facts["statuses"].items(), facts["paused_hosts"].items()
+        facts["rate"] = f"{facts['rate']:g} leaves a second"
+        facts["statuses"] = ", ".join(f"{calls} x {code}" for code, calls in statuses) or None
+        facts["paused_hosts"] = "\n".join(f"{host} for {left} s" for host, left in pauses) or None
     for name, value in facts.items():
         for number, line in enumerate([] if value is None else str(value).split("\n")):
             yield f"{'' if number else name.replace('_', ' '):<16} {line}"

@@ -21,6 +21,7 @@ from ladon_scrapy.downloader import defaults
 from ladon_scrapy.downloader.bridge import Bridge, BridgeSpider
 from ladon_scrapy.downloader.client_settings import apply_library_config, default_headers
 from ladon_scrapy.downloader.components import STOCK_FEEDS, EngineAddon, replace_component
+from ladon_scrapy.downloader.pauses import paused_hosts
 
 _LOOP_END_GRACE = 1.0
 
@@ -115,6 +116,9 @@ class Engine:
             )
         self.bridge = bridge
         return bridge
+
+    def paused_hosts(self) -> dict[str, float]:
+        return {} if self.bridge is None else paused_hosts(self.crawler)
 
     def ask_to_close(self) -> None:
         self.closing.set()

@@ -2,7 +2,6 @@
 
 import logging
 import sys
-from collections import deque
 from datetime import timedelta
 from time import monotonic
 from typing import Any
@@ -10,18 +9,18 @@ from typing import Any
 from scrapy.crawler import Crawler
 from scrapy.utils.log import get_scrapy_root_handler
 
+from ladon.engine.rate import Rate
 from ladon.engine.traversal import Traversal
 from ladon_scrapy.compat.logs import level_of
-from ladon_scrapy.downloader.paced import paced
+from ladon_scrapy.downloader.pauses import paused_hosts
 
 logger = logging.getLogger("ladon.spider")
-_RATE_SECONDS = 10
 
 
 class Progress:
     def __init__(self, crawler: Crawler, traversal: Traversal) -> None:
         self._crawler, self._traversal = crawler, traversal
-        self._history: deque[tuple[float, int]] = deque()
+        self._rate = Rate(traversal.attempts)
         self._interval = crawler.settings.getfloat("LADON_PROGRESS_SECONDS", 10)
         self._next_line = monotonic() + self._interval
         self._live: Any = None
@@ -50,9 +49,7 @@ class Progress:
 
     def update(self) -> None:
         now, counts = monotonic(), self._traversal.counts
-        self._history.append((now, self._traversal.attempts))
-        while now - self._history[0][0] > _RATE_SECONDS:
-            self._history.popleft()
+        rate = self._rate.sample(self._traversal.attempts)
         if self._live is not None:
             from rich.progress_bar import ProgressBar
             from rich.table import Table
@@ -60,20 +57,18 @@ class Progress:
 
             row = Table.grid(padding=(0, 1))
             bar = ProgressBar(counts.planned or None, counts.planned - counts.pending, width=20)
-            row.add_row(bar, Text(self.text(), no_wrap=False, overflow="fold"))
+            row.add_row(bar, Text(self._text(rate), no_wrap=False, overflow="fold"))
             self._live.update(row, refresh=True)
         elif self._interval and now >= self._next_line:
             self._next_line = now + self._interval
-            logger.info("%s", self.text())
+            logger.info("%s", self._text(rate))
 
-    def text(self) -> str:
+    def _text(self, rate: float) -> str:
         frontier = self._traversal.frontier
         counts, growing = (
             self._traversal.counts,
             frontier.roots_left is None or frontier.branches_left > 0,
         )
-        (then, before), (now, after) = self._history[0], self._history[-1]
-        rate = (after - before) / (now - then) if now > then else 0.0
         parts = [
             f"{counts.planned - counts.pending:,} of {counts.planned:,}{'+' * growing} leaves",
             f"{rate:,.{int(rate < 10)}f}/s",
@@ -88,8 +83,8 @@ class Progress:
             left = timedelta(seconds=round(counts.pending / rate))
             parts.append(f"{'at least ' * growing}{left} left")
         parts.append(f"{counts.failed + counts.failed_branches:,} failed")
-        hosts = paced(self._crawler).hosts.items()
-        paused = [f"{k} ({h.paused_until - now:.0f} s)" for k, h in hosts if h.paused_until > now]
+        pauses = paused_hosts(self._crawler).items()
+        paused = [f"{host} ({seconds:.0f} s)" for host, seconds in pauses]
         if paused:
             parts.append(f"paused: {', '.join(paused[:3])}{' and more' * (len(paused) > 3)}")
         return ", ".join(parts)

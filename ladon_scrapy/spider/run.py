@@ -26,11 +26,13 @@ from ladon.engine.nodes import Failure, Leaf, Root
 from ladon.engine.stages import Caller
 from ladon.engine.traversal import Traversal
 from ladon.engine.watchdog import watch_for_blocking
+from ladon.jobs.activity import showing_activity
 from ladon.jobs.database import JobError
 from ladon.jobs.job import Job
 from ladon.jobs.reader import JobReader
 from ladon_scrapy.compat.spider_middlewares import kept_open
 from ladon_scrapy.downloader.bridge import Bridge, BridgeSpider
+from ladon_scrapy.downloader.pauses import paused_hosts
 from ladon_scrapy.downloader.stage_client import StageClient
 from ladon_scrapy.feeds.extension import DurableFeedExporter, feeds_of
 from ladon_scrapy.spider import setup
@@ -152,6 +154,9 @@ class SpiderRun(RunLifecycle):
         self._records = self._record_router(traversal)
         self._progress = Progress(crawler, traversal)
         cleanups.callback(self._progress.close)
+        if self.job is not None:
+            pauses = partial(paused_hosts, crawler)
+            cleanups.enter_context(showing_activity(self.job, traversal, pauses))
         self._reporter.write_files()  # they say "running", as a killed run's will go on doing
         if crawler.settings.getbool("LADON_TUNE_PROCESS"):
             tune_collector()
