@@ -6,14 +6,15 @@ from typing import Any
 
 
 class LadonMCPAdapter(ABC):
-    """Found by servers through the ``ladon.mcp`` entry point group."""
+    """Offers an adapter's database to an MCP server, through the entry points ``ladon.mcp``."""
 
     def __init__(self, db_path: str) -> None:
         self.db_path = db_path
 
     @property
     @abstractmethod
-    def adapter_name(self) -> str: ...
+    def adapter_name(self) -> str:
+        """The name by which the server knows this adapter."""
 
     @abstractmethod
     def mcp_tools(self) -> list[Callable[..., Any]]:

@@ -7,6 +7,8 @@ from typing import Any, Protocol, runtime_checkable
 
 @dataclass(frozen=True)
 class DecisionEvent:
+    """One step of ``resolve_multi``: what became of a source, or of its data."""
+
     run_id: str
     timestamp: datetime
     ref: str
@@ -18,9 +20,14 @@ class DecisionEvent:
 
 @runtime_checkable
 class DecisionTracker(Protocol):
-    def record(self, event: DecisionEvent) -> None: ...
+    """Is told of each step of a ``MultiSourceSink``."""
+
+    def record(self, event: DecisionEvent) -> None:
+        """Take one event. An exception is only logged."""
 
 
 class NullDecisionTracker:
+    """A tracker that keeps nothing."""
+
     def record(self, event: DecisionEvent) -> None:
         """Keep nothing."""

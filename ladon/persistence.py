@@ -27,15 +27,21 @@ class RunRecord:
 
 @runtime_checkable
 class Repository(Protocol):
-    def write_leaf(self, record: Any, run_id: str) -> None: ...
+    """The shape of your own store of records. No runner calls it: your callback does."""
+
+    def write_leaf(self, record: Any, run_id: str) -> None:
+        """Store one record."""
 
 
 @runtime_checkable
 class RunAudit(Protocol):
+    """The shape of your own store of runs."""
+
     def record_run(self, run: RunRecord) -> None:
         """Insert the run, or replace the one with its ``run_id``."""
 
-    def get_last_run(self, plugin_name: str, status: str | None = "done") -> RunRecord | None: ...
+    def get_last_run(self, plugin_name: str, status: str | None = "done") -> RunRecord | None:
+        """The plugin's latest run with this status, or with any if that is ``None``."""
 
 
 class NullRepository:

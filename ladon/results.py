@@ -11,16 +11,22 @@ class RunResult:
     """One root's outcome. In a job it covers the earlier runs too."""
 
     record: object
+    """The first expander's record."""
     leaves_consumed: int
+    """Leaves for which the sink returned."""
     leaves_persisted: int
+    """Those of them for which the callback did not raise."""
     leaves_failed: int
+    """Leaves for which the sink failed."""
     errors: tuple[str, ...]
+    """Each failed branch and leaf as text, the leaves in tree order."""
     failures: tuple[Failure, ...] = field(default=(), compare=False, repr=False)
+    """The same with their refs and exceptions."""
 
 
 @dataclass(frozen=True)
 class PluginRunResult:
-    """The outcomes of all of a source's roots, in its order."""
+    """The outcomes of all of a source's roots, in its order, and the sums of their counts."""
 
     top_refs: tuple[object, ...]
     results: tuple[RunResult, ...]

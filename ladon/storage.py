@@ -25,17 +25,27 @@ class StorageWriteError(StorageError):
 
 @runtime_checkable
 class Storage(Protocol):
-    def write(self, key: str, data: bytes) -> None: ...
+    """Bytes by key, for the files that a crawl collects."""
 
-    def read(self, key: str) -> bytes: ...
+    def write(self, key: str, data: bytes) -> None:
+        """Store the data under the key, whole or not at all."""
 
-    def exists(self, key: str) -> bool: ...
+    def read(self, key: str) -> bytes:
+        """What is stored under the key. If nothing is, it raises ``StorageKeyNotFoundError``."""
 
-    def delete(self, key: str) -> None: ...
+    def exists(self, key: str) -> bool:
+        """Whether anything is stored under the key."""
+
+    def delete(self, key: str) -> None:
+        """Remove the key, if it is there."""
 
 
 class LocalFileStorage:
-    """Keys are paths below ``root``. With ``sync``, a write is on the disk when it returns."""
+    """A ``Storage`` whose keys are paths below ``root``.
+
+    A key that leads elsewhere is a ``ValueError``. With ``sync``, a write is on the disk when it
+    returns.
+    """
 
     def __init__(self, root: str | os.PathLike[str], *, sync: bool = True) -> None:
         self._root = Path(root).resolve()

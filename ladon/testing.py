@@ -21,6 +21,8 @@ from ladon.networking.tracker import result_meta, tracked
 from ladon.networking.types import ResponseHeaders, Result
 from ladon.networking.urls import with_query
 
+__all__ = ["AsyncCannedClient", "Canned", "CannedClient", "async_replay_client", "replay_client"]
+
 
 @dataclass(frozen=True)
 class Canned:
@@ -90,7 +92,7 @@ class CannedClient(_Cannery, SyncCalls):
 
 
 class AsyncCannedClient(_Cannery, AsyncCalls):
-    """The same, for an async adapter."""
+    """A ``CannedClient`` for an async adapter."""
 
     async def _send(self, call: Call) -> Result[Any]:
         return self._answer(call)
@@ -102,5 +104,5 @@ def replay_client(recording: str | os.PathLike[str]) -> HttpClient:
 
 
 def async_replay_client(recording: str | os.PathLike[str]) -> AsyncHttpClient:
-    """The same, for an async adapter."""
+    """A ``replay_client`` for an async adapter."""
     return AsyncHttpClient(settings={"LADON_REPLAY": os.fspath(recording)})

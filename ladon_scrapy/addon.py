@@ -9,7 +9,10 @@ if TYPE_CHECKING:
 
 
 class Addon:
-    """Makes the spider known. The spider brings its own settings, so others see none of them."""
+    """``ADDONS = {"ladon_scrapy.Addon": 0}`` adds the ``ladon`` spider to a Scrapy project.
+
+    The spider brings its own settings, so other spiders see none of them.
+    """
 
     @classmethod
     def is_enabled(cls, settings: BaseSettings) -> bool:

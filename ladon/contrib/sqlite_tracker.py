@@ -22,7 +22,10 @@ CREATE INDEX IF NOT EXISTS decisions_by_ref ON decisions (ref);
 
 
 class SqliteDecisionTracker:
-    """Commits each event as it comes. ``timestamp`` is ISO 8601 and ``metadata`` is JSON."""
+    """A tracker that commits each event to the table ``decisions`` as it comes.
+
+    The columns are the event's fields. ``timestamp`` is ISO 8601 and ``metadata`` is JSON.
+    """
 
     def __init__(self, db_path: str | os.PathLike[str]) -> None:
         self._db = sqlite3.connect(db_path, isolation_level=None, check_same_thread=False)
@@ -30,6 +33,7 @@ class SqliteDecisionTracker:
         self._db.executescript(_SCHEMA)
 
     def record(self, event: DecisionEvent) -> None:
+        """Add a row."""
         when, metadata = event.timestamp.isoformat(), json.dumps(event.metadata, default=str)
         self.query(
             "INSERT INTO decisions (run_id, timestamp, ref, source, event, reason, metadata) "
@@ -38,10 +42,12 @@ class SqliteDecisionTracker:
         )
 
     def query(self, sql: str, params: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+        """The rows of an SQL statement."""
         with self._lock:
             return self._db.execute(sql, params).fetchall()
 
     def close(self) -> None:
+        """Close the database, as the end of a ``with`` block does."""
         self._db.close()
 
     def __enter__(self) -> Self:

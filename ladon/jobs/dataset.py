@@ -34,4 +34,5 @@ class JobRecords:
 
 
 def read_job(folder: str | os.PathLike[str]) -> JobRecords:
+    """The records of the job in this folder, to iterate over. It works while the job runs."""
     return JobRecords(folder)

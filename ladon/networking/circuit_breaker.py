@@ -5,9 +5,14 @@ import time
 
 
 class CircuitState(enum.Enum):
+    """Whether a host's circuit breaker lets calls through."""
+
     CLOSED = "closed"
+    """All calls go out."""
     OPEN = "open"
+    """No call goes out."""
     HALF_OPEN = "half_open"
+    """One call has gone out, to see whether the host has recovered."""
 
 
 class CircuitBreaker:

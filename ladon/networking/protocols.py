@@ -12,30 +12,52 @@ if TYPE_CHECKING:
 
 
 class CallOptions(TypedDict, total=False):
+    """The keyword arguments of every call."""
+
     headers: Mapping[str, str] | None
+    """They win over the default headers, and stay behind on a redirect to another origin."""
     params: Mapping[str, Any] | None
+    """Added to the query. A list repeats the name, and ``None`` leaves it out."""
     timeout: float | None
+    """Seconds for each attempt, in place of the config's."""
     allow_redirects: bool
+    """On by default."""
     context: Mapping[str, Any] | None
+    """Copied into the result's ``meta``."""
     meta: Mapping[str, Any] | None
+    """The ``meta`` of the Scrapy request, for middlewares and download handlers."""
 
 
 class GetOptions(CallOptions, total=False):
+    """The keyword arguments of ``get``."""
+
     render: RenderChoice
+    """``True`` or a ``Render`` reads the page in a browser; ``"auto"`` only a script shell."""
 
 
 class PostOptions(CallOptions, total=False):
     data: Any
+    """The body: bytes, text, or a form's fields."""
     json: Any
+    """A value to send as JSON."""
 
 
 class BodyOptions(PostOptions, total=False):
+    """The keyword arguments of ``post``, ``put``, ``patch``, ``delete`` and ``request``."""
+
     files: Any
+    """A multipart form, built in memory: ``{"photo": ("a.png", file, "image/png")}``."""
     idempotent: bool | None
+    """Whether it may be sent again. By default GET, HEAD, PUT, DELETE, OPTIONS and TRACE may."""
 
 
 @runtime_checkable
 class SyncHttpClientProtocol(Protocol):
+    """A sync stage's client: ``get``, ``head``, ``post`` and ``download``.
+
+    That is all that a test double needs. ``HttpClient`` describes the methods.
+    """
+
     def get(self, url: str, **options: Unpack[GetOptions]) -> Result[bytes]: ...
 
     def head(self, url: str, **options: Unpack[CallOptions]) -> Result[Mapping[str, str]]: ...
@@ -47,6 +69,8 @@ class SyncHttpClientProtocol(Protocol):
 
 @runtime_checkable
 class AsyncHttpClientProtocol(Protocol):
+    """An async stage's client, with the same four methods as coroutines."""
+
     async def get(self, url: str, **options: Unpack[GetOptions]) -> Result[bytes]: ...
 
     async def head(self, url: str, **options: Unpack[CallOptions]) -> Result[Mapping[str, str]]: ...
@@ -76,7 +100,7 @@ class FullSyncHttpClientProtocol(SyncHttpClientProtocol, Protocol):
 
 @runtime_checkable
 class FullAsyncHttpClientProtocol(AsyncHttpClientProtocol, Protocol):
-    """What every client of Ladon's has. A stage narrows its client to this with ``isinstance``."""
+    """What every async client of Ladon's has."""
 
     @property
     def cookies(self) -> "CookieJar": ...

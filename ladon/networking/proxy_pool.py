@@ -24,6 +24,8 @@ def validate_proxy(proxy: Mapping[str, str]) -> None:
 
 @runtime_checkable
 class ProxyPool(Protocol):
+    """Chooses the proxy of each attempt, as ``HttpClientConfig(proxy_pool=...)``."""
+
     def next_proxy(self) -> Mapping[str, str] | None:
         """The proxies for the next attempt, or ``None`` to go direct."""
 
@@ -42,6 +44,7 @@ class RoundRobinProxyPool:
         self._turn = -1
 
     def next_proxy(self) -> Mapping[str, str] | None:
+        """The next in turn, or ``None`` if the pool is empty."""
         if not self._proxies:
             return None
         self._turn = (self._turn + 1) % len(self._proxies)

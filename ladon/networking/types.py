@@ -14,11 +14,17 @@ E = TypeVar("E", bound=Exception)
 
 @dataclass(frozen=True)
 class Result(Generic[T_co, E_co]):
-    """A value or an error, with facts about the call in ``meta``."""
+    """What every call returns. Network trouble is in ``error``, and is never raised."""
 
     value: T_co | None
+    """The body as bytes; for ``head`` the headers, and for ``download`` a ``Download``."""
     error: E_co | None
+    """An ``HttpClientError``, or ``None`` if a response arrived."""
     meta: dict[str, Any] = field(default_factory=dict)
+    """``method``, the final ``url``, ``attempts``, ``timeout_s`` and ``elapsed_s``. With a
+    response, ``status_code``, ``reason`` and ``headers``; with an error, ``final_error``. Also the
+    call's ``context``, and its keys.
+    """
 
     @property
     def ok(self) -> bool:

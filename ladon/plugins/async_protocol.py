@@ -10,14 +10,14 @@ from ladon.plugins.protocol import LeafRecordT_co, LeafRefT_contra, RefT_co, Ref
 
 @runtime_checkable
 class AsyncSource(Protocol[RefT_co]):
-    """Finds the roots of a crawl."""
+    """A ``Source`` whose ``discover`` is a coroutine."""
 
     async def discover(self, client: AsyncHttpClientProtocol, /) -> Sequence[RefT_co]: ...
 
 
 @runtime_checkable
 class AsyncExpander(Protocol[RefT_contra, RecordT_co, ChildRawT_co]):
-    """Turns a ref into its record and the refs one level down."""
+    """An ``Expander`` whose ``expand`` is a coroutine."""
 
     async def expand(
         self, ref: RefT_contra, client: AsyncHttpClientProtocol, /
@@ -26,14 +26,14 @@ class AsyncExpander(Protocol[RefT_contra, RecordT_co, ChildRawT_co]):
 
 @runtime_checkable
 class AsyncSink(Protocol[RefT_contra, RecordT_co]):
-    """Turns a leaf into a record."""
+    """A ``Sink`` whose ``consume`` is a coroutine, or an async generator."""
 
     async def consume(self, ref: RefT_contra, client: AsyncHttpClientProtocol, /) -> RecordT_co: ...
 
 
 @runtime_checkable
 class AsyncCrawlPlugin(Protocol[RefT_co, LeafRefT_contra, LeafRecordT_co]):
-    """A named source, chain of expanders and sink."""
+    """A ``CrawlPlugin`` whose stages are async."""
 
     @property
     def name(self) -> str: ...

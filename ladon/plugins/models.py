@@ -17,6 +17,7 @@ class Ref(Generic[RawT_co]):
 
     url: str
     raw: RawT_co = field(default_factory=cast(Any, dict))
+    """Whatever the next stage needs to know. Plans, jobs and workers keep it."""
     key: Hashable | None = field(default=None, kw_only=True, repr=False)
     """Refs with equal keys are one node in the whole crawl."""
     version: object = field(default=None, kw_only=True, repr=False)
@@ -38,8 +39,10 @@ class Expansion(Generic[RecordT_co, ChildRawT_co]):
     """What an expander made of one ref: its record, and the refs below it."""
 
     record: RecordT_co
+    """What is known of this branch. Callbacks get it as a leaf's parent record."""
     # At run time a ref may be any object. The second member admits those that are no Ref.
     child_refs: Sequence[Ref[ChildRawT_co]] | Sequence[ChildRawT_co] = ()
+    """Refs for the next stage."""
     follow: Sequence[object] = ()
     """Refs for this same expander, such as the next page. Each is followed once in a crawl."""
     records: Sequence[object] = ()

@@ -18,7 +18,8 @@ LeafRecordT_co = TypeVar("LeafRecordT_co", covariant=True, default=Any)
 class Source(Protocol[RefT_co]):
     """Finds the roots of a crawl."""
 
-    def discover(self, client: SyncHttpClientProtocol, /) -> Sequence[RefT_co]: ...
+    def discover(self, client: SyncHttpClientProtocol, /) -> Sequence[RefT_co]:
+        """The roots. It is called once in a run, unless the run is given roots or a plan."""
 
 
 @runtime_checkable
@@ -27,19 +28,21 @@ class Expander(Protocol[RefT_contra, RecordT_co, ChildRawT_co]):
 
     def expand(
         self, ref: RefT_contra, client: SyncHttpClientProtocol, /
-    ) -> Expansion[RecordT_co, ChildRawT_co]: ...
+    ) -> Expansion[RecordT_co, ChildRawT_co]:
+        """The children go to the next expander, and those of the last one to the sink."""
 
 
 @runtime_checkable
 class Sink(Protocol[RefT_contra, RecordT_co]):
     """Turns a leaf into a record."""
 
-    def consume(self, ref: RefT_contra, client: SyncHttpClientProtocol, /) -> RecordT_co: ...
+    def consume(self, ref: RefT_contra, client: SyncHttpClientProtocol, /) -> RecordT_co:
+        """The record. ``None`` drops the leaf, and a generator gives a record for each value."""
 
 
 @runtime_checkable
 class CrawlPlugin(Protocol[RefT_co, LeafRefT_contra, LeafRecordT_co]):
-    """A named source, chain of expanders and sink."""
+    """Any object with a ``name``, a ``source``, a sequence of ``expanders`` and a ``sink``."""
 
     @property
     def name(self) -> str: ...

@@ -41,6 +41,7 @@ class _Resolver:
 
     @property
     def sources(self) -> list[Any]:
+        """A copy of the sources, in the order in which they are tried."""
         return list(self.__sources)
 
     def _fetch_from_source(self, source: Any, ref: Any, client: Any) -> Any:
@@ -173,7 +174,7 @@ class MultiSourceSink(_Resolver):
 
 
 class AsyncMultiSourceSink(_Resolver):
-    """The same, with an ``async def _fetch_from_source``."""
+    """A ``MultiSourceSink`` whose ``_fetch_from_source`` and ``resolve_multi`` are async."""
 
     async def resolve_multi(self, ref: Any, client: Any, *, run_id: str = "") -> Resolved:
         """The accepted data or else the best fallback, with its source; or ``(None, None)``."""

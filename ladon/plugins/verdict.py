@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 
 class Verdict(enum.Enum):
+    """What a predicate says of a source's data."""
+
     ACCEPT = "accept"
     """Use it, and ask no further source."""
     CONTINUE = "continue"
@@ -16,7 +18,10 @@ class Verdict(enum.Enum):
 
 @runtime_checkable
 class FetchPredicate(Protocol):
-    def evaluate(self, data: bytes, ref: Any, /) -> Verdict: ...
+    """Judges the data that a source of a ``MultiSourceSink`` gave."""
+
+    def evaluate(self, data: bytes, ref: Any, /) -> Verdict:
+        """It is asked at most once for each candidate."""
 
 
 @runtime_checkable
