@@ -1,65 +1,63 @@
-"""Rows a second and peak memory of loading each database, at two sizes.
+"""A table's first load and an update of 1% of its rows, beside dlt's merge.
 
 python benchmarks/databases.py [ROWS]
+
+Ladon also loads a quarter of the rows, which shows whether its memory is flat.
 """
 
-import multiprocessing
-import re
+import json
+import subprocess
 import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 
 from feeding import sql
+from harness import BIN, HERE, environment, peer
 from postgres import postgres
 
-from ladon.jobs.records import StoredRecord
-from ladon_scrapy.feeds.export import export_rows
 
-START = datetime(2027, 1, 1, tzinfo=UTC)
-
-
-def product(n):
-    return {
-        "url": f"https://shop.example/products/{n}",
-        "title": f"Product {n}, with a title of an ordinary length",
-        "price": Decimal(n % 10_000) / 100,
-        "stock": n % 50,
-        "rating": n % 50 / 10,
-        "on_sale": n % 7 == 0,
-        "seen": START + timedelta(seconds=n),
-        "tags": ["books", f"shelf {n % 100}"],
-    }
+def load(tool, place, table, count, step, folder):
+    python = (BIN if tool == "ladon" else peer("dlt")) / "python"
+    command = [python, HERE / "contenders/loads.py", tool, place, table, str(count), step]
+    env = environment(RUNTIME__DLTHUB_TELEMETRY="false", DLT_DATA_DIR=folder, PYTHONPATH="")
+    done = subprocess.run(command, cwd=folder, env=env, stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
-def load(target, count):
-    """Runs in a process of its own. The time includes making the rows."""
-    began = time.perf_counter()
-    rows = (StoredRecord(n, product(n), str(n), n // 100) for n in range(1, count + 1))
-    export_rows(rows, target, job_id="job")
-    seconds = time.perf_counter() - began
-    # Not ru_maxrss, which starts at the parent's.
-    return seconds, int(
-        re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
-    ) / 1024
+def rows_of_last_load(place, name):
+    """PostgreSQL tells which transaction wrote each row."""
+    query = f"SELECT count(*) AS n FROM {name} GROUP BY xmin::text ORDER BY xmin::text::bigint DESC"
+    return sql(place, query)[0]["n"] if "://" in place else "-"
 
 
-def main(most):
-    print(f"{'database':<12}{'rows':>10}{'rows/s':>10}{'peak MB':>10}")
-    with tempfile.TemporaryDirectory() as folder, postgres() as url:
-        places = {"SQLite": f"{folder}/x.sqlite", "DuckDB": f"{folder}/x.duckdb", "PostgreSQL": url}
-        for name, place in places.items():
-            for count in (most // 4, most):
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                    seconds, peak = pool.submit(load, f"{place}#t{count}", count).result()
-                assert sql(place, f"SELECT count(*) AS n FROM t{count}") == [{"n": count}]
-                print(f"{name:<12}{count:>10}{count / seconds:>10.0f}{peak:>10.0f}")
+def measure(database, tool, url, count):
+    with tempfile.TemporaryDirectory() as folder:
+        place = url if database == "postgresql" else f"{folder}/x.{database}"
+        table = f"{tool}_{count}"
+        name = f'"shop.{table}"' if database == "sqlite" else f"shop.{table}"
+        first, first_peak = load(tool, place, table, count, "first", folder)
+        update, update_peak = load(tool, place, table, count, "update", folder)
+        query = f"SELECT count(*) AS n, count(*) FILTER (WHERE stock = -1) AS changed FROM {name}"
+        assert sql(place, query) == [{"n": count, "changed": count // 100}]
+        written = rows_of_last_load(place, name)
+    print(
+        f"{database:<12}{tool:<7}{count:>9}{first:>9.2f}{first_peak:>6.0f}"
+        f"{update:>10.3f}{update_peak:>6.0f}{written:>9}",
+        flush=True,
+    )
+
+
+def main(count):
+    print("database    tool        rows  first s    MB  update s    MB  written")
+    with postgres() as url:
+        for database in ("postgresql", "duckdb", "sqlite"):
+            measure(database, "ladon", url, count // 4)
+            measure(database, "ladon", url, count)
+            if database != "sqlite":
+                measure(database, "dlt", url, count)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1_000_000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 400_000)

@@ -22,6 +22,7 @@ PEERS = {
     "scrapling": ["scrapling[fetchers]==0.5.*", "markdownify"],
     "crawl4ai": ["crawl4ai==0.9.*"],
     "trafilatura": ["trafilatura==2.4.*"],
+    "dlt": ["dlt[duckdb,parquet,postgres]==1.31.*"],
 }
 _EXTRACTOR = ["frostwork>=0.2.2", "ada-url>=4"]  # manuals.py runs each peer with it too
 _LONGEST_RUN = 900

@@ -16,7 +16,6 @@ from ladon_scrapy.feeds.columns import (
     substitute_name,
 )
 from ladon_scrapy.feeds.plain import as_item, plain
-from ladon_scrapy.feeds.spool import Spool
 
 MAX_COLUMNS = 2000
 _ALIASES = {
@@ -83,8 +82,9 @@ def arrow_tables(table: Table) -> tuple[Any, Iterator[Any]]:
 def to_arrow(rows: Iterable[object]) -> Any:
     """Records as a ``pyarrow.Table``, with the types that a Parquet feed gives them."""
     arrow = require_extra("parquet")
-    with closing(Spool()) as spool:
+    with closing(Table(room=MAX_COLUMNS)) as table:
         for row in rows:
-            spool.add(plain(as_item(row), TYPED))
-        schema, tables = arrow_tables(Table(spool, room=MAX_COLUMNS))
+            table.spool.add(plain(as_item(row), TYPED))
+        table.finish()
+        schema, tables = arrow_tables(table)
         return arrow.concat_tables([schema.empty_table(), *tables])

@@ -7,9 +7,10 @@ narrowest in which every value reads back equal, and text where there is none.
 import enum
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import chain, repeat
 from types import NoneType
 from typing import Any
 
@@ -185,11 +186,10 @@ def converted(values: list[Any], convert: Callable[[Any], Any] | None) -> list[A
 
 
 class Table:
-    """The spooled rows, with a column for each field."""
+    """Rows that wait on disk, with a column for each field."""
 
     def __init__(
         self,
-        spool: Spool,
         *,
         room: int,
         first: Iterable[str] = (),
@@ -197,27 +197,34 @@ class Table:
         nesting: int = _MAX_NESTING,
     ) -> None:
         """There is ``room`` for so many columns besides the ``first`` and the ``known``."""
-        self._spool = spool
+        self.spool = Spool(self._survey)
+        """Takes rows that ``plain(row, TYPED)`` has given."""
         self.columns = {name: Column(nesting) for name in first}
-        for rows in spool.batches():
-            fields: defaultdict[str, list[Any]] = defaultdict(list)
-            for row in rows:
-                for name, value in row.items():
-                    fields[name].append(value)
-            for name, values in fields.items():
-                if name not in self.columns and name != EXTRA and (room > 0 or name in known):
-                    self.columns[name] = Column(nesting)
-                    room -= name not in known
-                if name in self.columns:
-                    self.columns[name].add(values)
-                else:
-                    self.columns.setdefault(EXTRA, Column()).kinds.add(Kind.JSON)
-        if spool.count and not self.columns:  # rows without fields are still rows
+        """Complete once ``finish`` has been called."""
+        self._room = room
+        self._known = known
+        self._nesting = nesting
+
+    def finish(self) -> None:
+        self._survey(self.spool.last_batch)
+        if self.spool.count and not self.columns:  # rows without fields are still rows
             self.columns[EXTRA] = Column()
+
+    def _survey(self, rows: list[dict[str, Any]]) -> None:
+        for name, values in _values_by_field(rows).items():
+            is_known = name in self._known
+            if name not in self.columns and name != EXTRA and (self._room > 0 or is_known):
+                self.columns[name] = Column(self._nesting)
+                if not is_known:
+                    self._room -= 1
+            if name in self.columns and name != EXTRA:
+                self.columns[name].add(values)
+            else:
+                self.columns.setdefault(EXTRA, Column()).kinds.add(Kind.JSON)
 
     def batches(self) -> Iterator[dict[str, list[Any]]]:
         """The values by column, a bounded number at a time."""
-        for rows in self._spool.batches():
+        for rows in self.spool.batches():
             yield from self.by_column(rows)
 
     def by_column(self, rows: list[dict[str, Any]]) -> Iterator[dict[str, list[Any]]]:
@@ -226,10 +233,29 @@ class Table:
         names = self.columns.keys() - {EXTRA}
         for start in range(0, len(rows), size):
             some = rows[start : start + size]
-            batch = {name: [row.get(name) for row in some] for name in self.columns}
+            batch = {name: _values_of(name, some) for name in self.columns}
             if EXTRA in batch:
                 batch[EXTRA] = [
                     {name: value for name, value in row.items() if name not in names} or None
                     for row in some
                 ]
             yield batch
+
+    def close(self) -> None:
+        self.spool.close()
+
+
+def _values_of(name: str, rows: list[dict[str, Any]]) -> list[Any]:
+    return list(map(dict.get, rows, repeat(name)))
+
+
+def _values_by_field(rows: list[dict[str, Any]]) -> Mapping[str, list[Any]]:
+    names = dict.fromkeys(chain.from_iterable(rows))
+    is_dense = len(names) * len(rows) <= 2 * sum(map(len, rows))
+    if is_dense:
+        return {name: _values_of(name, rows) for name in names}
+    fields: defaultdict[str, list[Any]] = defaultdict(list)
+    for row in rows:
+        for name, value in row.items():
+            fields[name].append(value)
+    return fields

@@ -96,9 +96,10 @@ def plain(value: Any, keep: tuple[type, ...] = (), depth: int = 0) -> Any:
             f"a feed cannot hold a value that holds itself or is over {MAX_DEPTH} deep"
         )
     if cls is dict:
+        as_they_are = _classes_kept(keep)
         members = {
             key if type(key) is str else _key(key): (
-                member if type(member) is str else plain(member, keep, depth + 1)
+                member if type(member) in as_they_are else plain(member, keep, depth + 1)
             )
             for key, member in value.items()
         }
@@ -106,6 +107,11 @@ def plain(value: Any, keep: tuple[type, ...] = (), depth: int = 0) -> Any:
     if cls is list:
         return [m if type(m) is str else plain(m, keep, depth + 1) for m in value]
     return plain(_simpler(value), keep, depth + 1)
+
+
+@lru_cache
+def _classes_kept(keep: tuple[type, ...]) -> frozenset[type]:
+    return frozenset((*_JSON_SCALARS, *keep))
 
 
 def _key(key: object) -> str:

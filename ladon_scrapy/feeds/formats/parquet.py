@@ -11,7 +11,7 @@ from ladon_scrapy.feeds.arrow import MAX_COLUMNS, arrow_array, arrow_tables, arr
 from ladon_scrapy.feeds.columns import EXTRA, TYPED, Column, Kind, Table
 from ladon_scrapy.feeds.formats.base import BaseExporter, BaseJoin
 from ladon_scrapy.feeds.plain import plain
-from ladon_scrapy.feeds.spool import BATCH_BYTES, BATCH_ROWS, Spool
+from ladon_scrapy.feeds.spool import BATCH_BYTES, BATCH_ROWS
 
 _WRITES = b"ladon.writes"
 """In a file's metadata: a random mark for each run that has added rows to it."""
@@ -25,19 +25,18 @@ class Exporter(BaseExporter):
     def __init__(self, file: IO[bytes], **options: Any) -> None:
         super().__init__(file, **options)
         require_extra("parquet")
-        self._spool = Spool()
+        self._table = Table(room=MAX_COLUMNS, first=self.chosen_columns())
 
     def export_item(self, item: Any) -> None:
-        self._spool.add(plain(self.fields(item), TYPED))
+        self._table.spool.add(plain(self.fields(item), TYPED))
 
     def finish_exporting(self) -> None:
         from pyarrow.parquet import ParquetWriter
 
-        first = self.chosen_columns()
-        if not (first or self._spool.count):
-            first = [EXTRA]  # DuckDB opens no file that has no column
-        with closing(self._spool):
-            table = Table(self._spool, room=MAX_COLUMNS, first=first)
+        with closing(self._table) as table:
+            table.finish()
+            if not table.columns:
+                table.columns[EXTRA] = Column()  # DuckDB opens no file that has no column
             schema, tables = arrow_tables(table)
             layouts = dict(zip(schema.names, map(_layout, table.columns.values()), strict=True))
             with ParquetWriter(self.file, schema, **self.options) as writer:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ladon.base.files import atomic_write, check_writable, remove_dead_drafts
 from ladon.jobs.records import StoredRecord
-from ladon_scrapy.feeds.columns import EXTRA, TYPED, Kind, is_clean, substitute_name
+from ladon_scrapy.feeds.columns import EXTRA, TYPED, Kind, Table, is_clean, substitute_name
 from ladon_scrapy.feeds.formats.base import BaseExporter
 from ladon_scrapy.feeds.plain import json_bytes, plain
 from ladon_scrapy.feeds.positions import Dataset, Position, Positions, names_of
@@ -19,6 +19,7 @@ from ladon_scrapy.feeds.storage import Storage, refused_name
 from ladon_scrapy.feeds.tables.dialect import ID, PARENT, SEQ, Declared, Dialect
 from ladon_scrapy.feeds.tables.load import Load, difference
 from ladon_scrapy.feeds.tables.plans import Plan, mark_of, plan_for
+from ladon_scrapy.feeds.tables.schema import OWN_NAMES
 
 logger = logging.getLogger("ladon.feeds")
 
@@ -35,12 +36,11 @@ class DatabaseFeed(Storage):
             self._location = str(self._file)
         passwords = feed_options.get("passwords")
         self._passwords: dict[str, str] = passwords.by_parameter if passwords else {}
-        self.first_columns: list[str] = []
         self._job_id: str = feed_options.get("job_id", "")
         self._positions: Positions | None = None
         self._plan = Plan()
-        self._exists = False
-        self._rows = Spool()
+        self._column_names: set[str] = set()
+        self._rows = Table(room=0)
         self._passed_over = Spool()
         """The ids of the records that gave no row, as when the feed's filter left them out."""
         self._record: StoredRecord | None = None
@@ -64,7 +64,7 @@ class DatabaseFeed(Storage):
         declared = dialect.columns()
         if not declared:
             dialect.choose(self._table)
-        elif not self._exists:
+        elif not self._column_names:
             logger.warning('going on in the table "%s", which is in no such schema', self._table)
         return declared
 
@@ -80,7 +80,7 @@ class DatabaseFeed(Storage):
             if not self._file.exists():
                 return 0
         with self._transaction(to_commit=False) as (dialect, declared):
-            self._exists = bool(declared)
+            self._column_names = set(declared)
             if declared:
                 self._check_rights(dialect, declared)
             else:
@@ -130,11 +130,20 @@ class DatabaseFeed(Storage):
 
     @property
     def holds_data(self) -> bool:
-        return self._exists
+        return bool(self._column_names)
 
     def open(self, spider: Any) -> "DatabaseFeed":
-        """There is no file: the exporter calls ``add``."""
+        """There is no file: the exporter calls ``start`` and ``add``."""
         return self
+
+    def start(self, first_columns: list[str]) -> None:
+        self._rows.close()
+        self._rows = Table(
+            room=self._dialect_class.max_columns - len(self._column_names),
+            first=first_columns,
+            known={*self._column_names, *OWN_NAMES},
+            nesting=0,
+        )
 
     def advance(self, record: StoredRecord) -> None:
         self._end_record()
@@ -158,11 +167,12 @@ class DatabaseFeed(Storage):
             row[ID] = self._row_id(record.id)
             row[SEQ] = record.seq
             row[PARENT] = record.parent
-        self._rows.add(row, with_previous=self._record_has_row)
+        self._rows.spool.add(row, with_previous=self._record_has_row)
         self._record_has_row = record is not None
 
     def store(self, file: object) -> None:
         self._end_record()
+        self._rows.finish()
         try:
             self._load(little_memory=True)
         except MemoryError:  # very large rows, or a large index
@@ -183,13 +193,7 @@ class DatabaseFeed(Storage):
         if plan.after < self._plan.after:
             raise ValueError("its table was replaced during the run; run the job again")
         replaces_all = self.mode == "overwrite" and plan.is_first_load
-        load = Load(
-            dialect,
-            declared,
-            self._rows,
-            first_columns=self.first_columns,
-            keeps_rows=not replaces_all,
-        )
+        load = Load(dialect, declared, self._rows, keeps_rows=not replaces_all)
         removed = plan.position.mark["removed"] if plan.position else None
         if plan.newest:
             self._ensure_indexes(dialect)
@@ -246,7 +250,7 @@ class DatabaseFeed(Storage):
         name = refused_name(re.sub(r"[^\w.-]", "_", self._table)[:60] + ".jsonl")
         path = self._file.with_name(f"{self._file.name}.{name}") if self._file else Path(name)
         with atomic_write(path) as file:
-            for rows in self._rows.batches():
+            for rows in self._rows.spool.batches():
                 file.writelines(json_bytes(row) + b"\n" for row in rows)
         return str(path)
 
@@ -259,7 +263,7 @@ class Exporter(BaseExporter):
     def __init__(self, file: Any, **options: Any) -> None:
         super().__init__(file, **options)
         self._feed: DatabaseFeed = file
-        self._feed.first_columns = self.chosen_columns()
+        self._feed.start(self.chosen_columns())
 
     def export_item(self, item: Any) -> None:
         self._feed.add(plain(self.fields(item), TYPED))

@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import Any
 
 from ladon_scrapy.feeds.columns import Table
-from ladon_scrapy.feeds.spool import BATCH_ROWS, Spool
+from ladon_scrapy.feeds.spool import BATCH_ROWS
 from ladon_scrapy.feeds.tables import schema
 from ladon_scrapy.feeds.tables.dialect import ID, SEQ, Batch, Declared, Dialect
 
@@ -20,22 +20,15 @@ class Load:
         self,
         dialect: Dialect,
         declared: dict[str, Declared],
-        spool: Spool,
+        rows: Table,
         *,
-        first_columns: list[str],
         keeps_rows: bool,
     ) -> None:
         """Gives the table the columns that the rows need."""
         self._dialect = dialect
         self._declared = declared
-        self._spool = spool
-        self._rows = Table(
-            spool,
-            room=dialect.max_columns - len(declared),
-            first=first_columns,
-            known={*declared, *schema.OWN_NAMES},
-            nesting=0,
-        )
+        self._rows = rows
+        self._spool = rows.spool
         self._targets = schema.fit(dialect, declared, self._rows.columns, keeps_rows=keeps_rows)
         self.filled = {target.name for target in self._targets.values()}
         """The columns for which the rows have a field."""

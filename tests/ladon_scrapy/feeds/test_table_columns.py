@@ -177,9 +177,9 @@ def load(table, records, mode):
     """As a run's feed does, without the time that starting a crawl takes."""
     uri, options = named_feed(table, {"mode": mode})
     feed = DatabaseFeed(uri, feed_options=options)
-    exporter = load_object(FORMATS[options["format"]].exporter)(feed.open(None))
     try:
         feed.prepare(None)
+        exporter = load_object(FORMATS[options["format"]].exporter)(feed.open(None))
         for record in records:
             exporter.export_item(record)
         feed.store(None)

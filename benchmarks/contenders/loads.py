@@ -1,0 +1,132 @@
+"""One load of a table, by Ladon or by dlt. Prints its seconds and its peak memory.
+
+python loads.py TOOL PLACE TABLE ROWS first|update
+
+The clock starts after the imports, and includes making the rows. Each tool is given only the rows
+that changed, and keeps its state in the working folder.
+"""
+
+import itertools
+import json
+import re
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from importlib import import_module
+from pathlib import Path
+
+START = datetime(2027, 1, 1, tzinfo=UTC)
+
+
+def product(n, stock):
+    return {
+        "url": f"https://shop.example/products/{n}",
+        "title": f"Product {n}, with a title of an ordinary length",
+        "price": Decimal(n % 10_000) / 100,
+        "stock": stock,
+        "rating": n % 50 / 10,
+        "on_sale": n % 7 == 0,
+        "seen": START + timedelta(seconds=n),
+        "tags": ["books", f"shelf {n % 100}"],
+    }
+
+
+def products(count, is_update):
+    """An update sets the stock of every hundredth product to -1."""
+    if is_update:
+        return ((n, product(n, -1)) for n in range(100, count + 1, 100))
+    return ((n, product(n, n % 50)) for n in range(1, count + 1))
+
+
+class Job:
+    """Stands for a job, so that no crawl is timed."""
+
+    id = "benchmark"
+    folder = Path()
+    is_staged = True
+
+    def __init__(self, revision):
+        self.revision = revision
+        self._notes = Path("notes.json")
+
+    def removed_since(self, revision):
+        return []
+
+    def feed_notes(self):
+        return json.loads(self._notes.read_text()) if self._notes.exists() else {}
+
+    def note_feed(self, name, value):
+        self._notes.write_text(json.dumps({name: value}))
+
+    def commit(self, to_disk=False):
+        pass
+
+
+def ladon(place, table):
+    from ladon.jobs.records import StoredRecord
+    from ladon_scrapy.feeds.tables.feed import DatabaseFeed, Exporter
+    from ladon_scrapy.feeds.targets import named_feed
+
+    def load(rows, is_update):
+        uri, options = named_feed(f"{place}#shop.{table}", {"mode": "overwrite"})
+        feed = DatabaseFeed(uri, feed_options=options)
+        after = feed.prepare(Job(revision=int(is_update)))
+        exporter = Exporter(feed.open(None))
+        for seq, (n, row) in enumerate(rows, after + 1):
+            # A job's ids are hashes, so they come in no order.
+            feed.advance(StoredRecord(seq, row, f"{n * 0x9E3779B97F4A7C15 % 2**64:016x}", n // 100))
+            exporter.export_item(row)
+        feed.store(None)
+        feed.release()
+
+    return load
+
+
+def dlt(place, table):
+    """With its fastest file format for each database, and lists kept as JSON, as Ladon has them."""
+    import dlt
+    import dlt.destinations.impl.duckdb.duck
+    import dlt.destinations.impl.postgres.postgres
+
+    is_server = "://" in place
+    destination = (dlt.destinations.postgres if is_server else dlt.destinations.duckdb)(place)
+
+    def load(rows, is_update):
+        pipeline = dlt.pipeline(table, "pipelines", destination=destination, dataset_name="shop")
+        resource = dlt.resource(
+            in_pages(row for _, row in rows),
+            name=table,
+            primary_key="url",
+            write_disposition="merge",
+            max_table_nesting=0,
+        )
+        pipeline.run(resource, loader_file_format="csv" if is_server else "parquet")
+
+    return load
+
+
+def in_pages(rows, size=1000):
+    """dlt is much quicker with lists of rows than with single ones."""
+    rows = iter(rows)
+    while page := list(itertools.islice(rows, size)):
+        yield page
+
+
+def main(tool, place, table, count, step):
+    if "://" in place:
+        import_module("psycopg" if tool == "ladon" else "psycopg2")
+    elif place.endswith(".duckdb"):
+        import_module("duckdb")
+        import_module("pyarrow")
+    load = {"ladon": ladon, "dlt": dlt}[tool](place, table)
+    began = time.perf_counter()
+    load(products(int(count), step == "update"), step == "update")
+    seconds = time.perf_counter() - began
+    # Not ru_maxrss, which starts at the parent's.
+    kilobytes = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    print(json.dumps([seconds, int(kilobytes) / 1024]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
