@@ -5,6 +5,7 @@ shows the memory of all of its processes as the pages go by.
 """
 
 import argparse
+import compileall
 import contextlib
 import json
 import shutil
@@ -117,6 +118,8 @@ def main():
     parser.add_argument("--only", action="append", choices=CONTENDERS)
     parser.add_argument("--memory", action="store_true")
     options = parser.parse_args()
+    for package in ("ladon", "ladon_scrapy"):  # as pip has done for the peer
+        compileall.compile_dir(HERE.parent / package, quiet=1)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shop = Shop(folder / "site", options.pages, related=True)

@@ -59,7 +59,7 @@ class PageCalls:
         """As after a redirect, they go only to the named origin, and never at another's bidding."""
         return not self._has_left and same_origin(self._named_url, url)
 
-    def call_for(self, request: Event, *, is_navigation: bool) -> Call:
+    def call_for(self, request: Event, *, is_navigation: bool, is_incidental: bool) -> Call:
         given, url = self._call, request["url"]
         uses_jar = self.is_own_site(url) or (is_navigation and request["method"] == "GET")
         meta = {**(given.meta or {}), CAUSED_BY: self._page_url}
@@ -67,7 +67,8 @@ class PageCalls:
         headers = self._page_headers(request["headers"], uses_jar)
         if not uses_jar:
             meta["dont_merge_cookies"] = True
-            meta[INCIDENTAL] = not is_navigation
+        if is_incidental:
+            meta[INCIDENTAL] = True
         if self.has_secrets_for(url):
             url = self._with_credentials(url)
             headers = _with_own_headers(headers, given)

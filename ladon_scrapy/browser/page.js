@@ -102,13 +102,14 @@
     // Resolves when the page has nothing more to do, unless a response gives it more.
     async quiet() {
       await steps.loaded();
+      let isBusy;
       do {
         const started = now();
         await until(() => !timers.size, timerBudget);
-        timerBudget -= now() - started;
         await frame();
-        await idle();
-      } while (timers.size && timerBudget > 0);
+        isBusy = (await idle()).didTimeout; // as while a framework draws in slices
+        timerBudget -= now() - started;
+      } while ((isBusy || timers.size) && timerBudget > 0);
       await until(() => now() - leavingSince > 500);
     },
 

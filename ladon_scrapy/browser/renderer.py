@@ -7,20 +7,23 @@ from typing import Any
 
 from scrapy import signals
 from scrapy.crawler import Crawler
+from scrapy.http import HtmlResponse
 
 from ladon.base.errors import UsageError
 from ladon.base.text import redact
 from ladon.networking.calls import Call
-from ladon.networking.errors import HttpClientError, RenderError
+from ladon.networking.errors import BlockedError, HttpClientError, RenderError
 from ladon.networking.render import Render
 from ladon.networking.types import ResponseHeaders, Result
 from ladon.networking.urls import route_of
 from ladon_scrapy.browser.cookies import PageCookies
+from ladon_scrapy.browser.other_sites import OtherSites
 from ladon_scrapy.browser.pool import TabPool
 from ladon_scrapy.browser.static_files import StaticFiles
 from ladon_scrapy.browser.tab import PageLeftError, StepError, Tab, TabLostError
 from ladon_scrapy.browser.traffic import ErrorPageReached, Fetch, Network
 from ladon_scrapy.browser.visit import RenderedPage, Visit
+from ladon_scrapy.downloader.blocks import BlockDetector
 from ladon_scrapy.downloader.pending import policy_of
 from ladon_scrapy.downloader.rendering import failed
 
@@ -42,9 +45,11 @@ class Renderer:
             raise UsageError(f"LADON_BROWSER_TABS must be 1 or more, got {tabs}")
         self._crawler = crawler
         self._policy = policy_of(crawler)
+        self._blocks = BlockDetector(self._policy.config.blocked_if)
         self._turns = asyncio.Semaphore(tabs)
         self._pool = TabPool(settings["LADON_BROWSER"], self._language())
-        self._network = Network(fetch, StaticFiles(), settings.getint("DOWNLOAD_MAXSIZE"))
+        most_bytes = settings.getint("DOWNLOAD_MAXSIZE")
+        self._network = Network(fetch, StaticFiles(), OtherSites(), most_bytes)
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
         self._uses_cookies = settings.getbool("COOKIES_ENABLED")
         self._visits: set[asyncio.Task[RenderedPage]] = set()
@@ -56,7 +61,9 @@ class Renderer:
         self._visits.add(visit)
         visit.add_done_callback(self._visits.discard)
         try:
-            result = _result_of(call, await visit)
+            page = await visit
+            self._refuse_block_page(page)
+            result = _result_of(call, page)
             self._crawler.stats.inc_value("ladon/rendered")
         except ErrorPageReached as reached:
             reached.result.meta.update(call.with_context({}))
@@ -108,6 +115,12 @@ class Renderer:
             return page
         finally:
             await (self._pool.give_back(tab) if is_clear else self._pool.discard(tab))
+
+    def _refuse_block_page(self, page: RenderedPage) -> None:
+        """The document was no block page, but its scripts may have drawn one."""
+        blocker = self._blocks.blocker(HtmlResponse(page.url, body=page.html, encoding="utf-8"))
+        if blocker is not None:
+            raise BlockedError(blocker, page.document.meta["status_code"])
 
     def _language(self) -> str | None:
         """The first that the client asks for. Scripts choose theirs by ``navigator.language``."""

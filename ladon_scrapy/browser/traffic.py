@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
@@ -18,9 +18,9 @@ from ladon.networking.errors import (
     RequestFilteredError,
 )
 from ladon.networking.types import Result
-from ladon.networking.urls import host_of
 from ladon_scrapy.browser.calls import PageCalls
 from ladon_scrapy.browser.deadline import Deadline
+from ladon_scrapy.browser.other_sites import OtherSites
 from ladon_scrapy.browser.static_files import StaticFiles, seconds_to_keep
 from ladon_scrapy.browser.tab import Event, Tab
 from ladon_scrapy.downloader.shells import is_html
@@ -37,8 +37,6 @@ _DELIVERY_SECONDS = 2.0
 """For the page to take in a response. The browser does not always say that it has."""
 _CHANGE_OF_MIND_SECONDS = 2.0
 """A page that cancels a request later than this has timed it out, and will lack its data."""
-_SLOW_FAILURE_SECONDS = 5.0
-_SILENT_SECONDS = 300.0
 _HINT = "; if the page does not need it, name it in skip_requests (--skip-requests)"
 
 
@@ -48,10 +46,9 @@ class Network:
 
     fetch: Fetch
     static_files: StaticFiles
+    other_sites: OtherSites
     most_bytes: int
     """Of a rendered page, and of the data that it fetches. 0 is no limit."""
-    silent_until: dict[str, float] = field(default_factory=dict)
-    """Other sites' hosts that were slow to fail. Each page would wait as long for them again."""
 
 
 @dataclass
@@ -254,8 +251,8 @@ class Traffic:
                 f"it made over {_MOST_REQUESTS:,} requests, the last for "
                 f"{redact(request.url)}{_HINT}"
             )
-        host = None if self._calls.is_own_site(request.url) else host_of(request.url)
-        if host is not None and self._network.silent_until.get(host, 0) > monotonic():
+        is_own = self._calls.is_own_site(request.url)
+        if not is_own and self._network.other_sites.is_silent(request.url):
             self._note_failure(request.kind, request.url, "its host does not answer")
             return None
         keep_seconds = 0
@@ -267,14 +264,12 @@ class Traffic:
         else:
             result = await self._fetch(request)
         if result.error is not None:
-            if host is not None and _is_silence(result):
-                self._network.silent_until[host] = monotonic() + _SILENT_SECONDS
             if not isinstance(result.error, RequestFilteredError):  # that is the user's own choice
                 self._note_failure(request.kind, request.url, result.error)
             return None
         status = result.meta["status_code"]
         is_data = request.kind in _DATA and result.meta["method"] != "OPTIONS"
-        if status == 401 and is_data and self._calls.is_own_site(request.url):
+        if status == 401 and is_data and is_own:
             self.refused_login = redact(request.url)
         elif status >= 400:
             self._note_failure(request.kind, request.url, f"HTTP {status}")
@@ -284,9 +279,18 @@ class Traffic:
 
     async def _fetch(self, request: _Request) -> Result[Any]:
         is_navigation = request.kind == "Document"
-        call = self._calls.call_for(request.event["request"], is_navigation=is_navigation)
+        others = self._network.other_sites
+        is_other = not (is_navigation or self._calls.is_own_site(request.url))
+        call = self._calls.call_for(
+            request.event["request"],
+            is_navigation=is_navigation,
+            is_incidental=is_other and not others.has_answered(request.url),
+        )
         with self._deadline.paused() if request.is_awaited else nullcontext():
-            return await self._network.fetch(call)
+            result = await self._network.fetch(call)
+        if is_other:
+            others.note(request.url, result)
+        return result
 
     def _keep_data(self, number: int, result: Result[Any]) -> None:
         self._data[number] = result
@@ -317,12 +321,6 @@ def _page_error(what: str, cause: Exception | str, hint: str = "") -> Exception:
     error = RenderError(f"{what}: {cause}{hint}")
     error.__cause__ = cause if isinstance(cause, Exception) else None
     return error
-
-
-def _is_silence(result: Result[Any]) -> bool:
-    """Whether a request, or the one for its robots.txt, waited long and got no answer."""
-    is_refusal = "status_code" in result.meta or getattr(result.error, "is_disallowed", False)
-    return not is_refusal and result.meta["elapsed_s"] > _SLOW_FAILURE_SECONDS
 
 
 def _identity(request: Event) -> Hashable:

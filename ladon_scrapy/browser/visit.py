@@ -63,8 +63,7 @@ class Visit:
         self._fragment = mark + fragment
         self._failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         self._deadline = Deadline(timeout, self._expire)
-        self._lateness = "it did not settle"
-        """What will be said if time runs out now."""
+        self._is_unmatched = render.wait_for is not None
         calls = PageCalls(call, self._url, cookies)
         self._traffic = Traffic(
             tab, network, calls, document, render.skip_requests, self._deadline, self._fail
@@ -99,7 +98,10 @@ class Visit:
             self._failure.set_result(error)
 
     def _expire(self) -> None:
-        self._fail(RenderError(f"{self._lateness} within {self._deadline.seconds:g} s"))
+        what = "it did not settle"
+        if self._is_unmatched:
+            what = f"nothing matched {self._render.wait_for!r}"
+        self._fail(RenderError(f"{what} within {self._deadline.seconds:g} s"))
 
     async def _take_steps(self) -> RenderedPage:
         render = self._render
@@ -153,9 +155,9 @@ class Visit:
                 return
 
     async def _wait_for(self, css: str) -> None:
-        usual, self._lateness = self._lateness, f"nothing matched {self._render.wait_for!r}"
+        self._is_unmatched = True
         await self._step("matched", css)
-        self._lateness = usual
+        self._is_unmatched = False
 
     async def _load_more(self) -> None:
         """Click and scroll, for as long as that adds to the page."""

@@ -1,7 +1,6 @@
 """The browser starts when it is needed, is replaced when it dies, and ends with its client."""
 
 import asyncio
-import gc
 import os
 import signal
 import sys
@@ -58,19 +57,19 @@ def test_a_page_is_rendered_again_after_a_crash(site, started, victim):
 
 
 @slow
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # of asyncio's pipes
 def test_the_browser_ends_with_a_loop_whose_client_was_never_closed(site, started):
     site.routes["/"] = page("show('text')")
-    client = AsyncHttpClient()
 
     async def main():
+        client = AsyncHttpClient()
         assert shown(await client.get(site.url, render=True)) == "text"
+        clients.append(client)  # or collecting it would close it
         return started()
 
+    clients = []
     family = asyncio.run(main())
     assert len(family) > 2
     until(lambda: not any(map(is_alive, family)))
-    gc.collect()
 
 
 @slow

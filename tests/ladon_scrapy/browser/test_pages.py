@@ -7,9 +7,10 @@ import time
 import pytest
 from scripted import HTML, SCRIPT, page, shown
 from sites import in_turn, redirect, reply, reset
+from trees import Listed
 
-from ladon import Render, RenderError
-from ladon_scrapy import Page
+from ladon import Expansion, Ref, Render, RenderError, RunConfig, run_plugin
+from ladon_scrapy import Page, SitePlugin
 
 pytestmark = pytest.mark.slow
 
@@ -87,9 +88,9 @@ def test_wait_for_outlasts_a_long_timer(client, site):
 
 def test_wait_for_that_never_matches_fails_the_call(client, site):
     site.routes["/"] = page("show('x')")
-    result = client.get(site.url, render=Render(wait_for=".price"), timeout=3)
+    result = client.get(site.url, render=Render(wait_for=".price"), timeout=1)
     assert isinstance(result.error, RenderError)
-    assert "nothing matched '.price' within 3 s" in str(result.error)
+    assert "nothing matched '.price' within 1 s" in str(result.error)
 
 
 def test_a_bad_selector_is_named(client, site):
@@ -146,9 +147,10 @@ def test_a_script_that_navigates_to_an_error_page_gives_that(client, site):
     assert client.get(site.url, render=True).meta["status_code"] == 404
 
 
-def test_a_page_that_reloads_for_ever_fails(client, site):
+def test_a_page_that_reloads_for_ever_fails(client, site, monkeypatch):
+    monkeypatch.setattr("ladon_scrapy.browser.traffic._MOST_NAVIGATIONS", 3)
     site.routes["/"] = page("location.reload()")
-    assert "over 20 other pages" in str(client.get(site.url, render=True).error)
+    assert "over 3 other pages" in str(client.get(site.url, render=True).error)
 
 
 def test_a_route_is_loaded_anew_and_stays_in_the_url(client, site):
@@ -217,12 +219,17 @@ def test_a_failed_script_or_data_request_of_the_site_fails_the_call(client, site
     assert expected in str(result.error)
 
 
-def test_a_request_that_the_page_times_out_fails_the_call(client, site):
+def test_a_request_that_the_page_gives_up_on_fails_the_call(client, site, monkeypatch):
+    monkeypatch.setattr("ladon_scrapy.browser.traffic._CHANGE_OF_MIND_SECONDS", 0)
     site.routes["/"] = page(
-        "show('Sorry'); await text('/data', {signal: AbortSignal.timeout(3500)})"
+        """const request = new AbortController();
+        text('/data', {signal: request.signal}).catch(() => show('Sorry'));
+        await text('/patience');
+        request.abort()"""
     )
-    ended = threading.Event()
-    site.routes["/data"] = lambda call: ended.wait(30)
+    arrived, ended = threading.Event(), threading.Event()
+    site.routes["/data"] = lambda call: (arrived.set(), ended.wait(60))
+    site.routes["/patience"] = lambda call: (arrived.wait(60), reply()(call))
     result = client.get(site.url, render=True)
     ended.set()
     assert "/data failed: the page gave up on it" in str(result.error)
@@ -249,7 +256,10 @@ def test_another_sites_failure_does_not_fail_the_call(client, site, new_site):
     assert ads.paths == ["/ads.js"]
 
 
-def test_a_page_that_stays_empty_after_a_mishap_fails_and_names_it(client, site, new_site):
+def test_a_page_that_stays_empty_after_a_mishap_fails_and_names_it(
+    client, site, new_site, monkeypatch
+):
+    monkeypatch.setattr("ladon_scrapy.browser.visit._EMPTY_SECONDS", 0.1)
     cdn = new_site("127.0.0.2")
     cdn.default = reply(status=404)
     site.routes["/"] = page("show(Framework.word)", f"<script src={cdn / 'lib.js'}></script>")
@@ -260,15 +270,15 @@ def test_a_page_that_stays_empty_after_a_mishap_fails_and_names_it(client, site,
 
 def test_a_page_that_hangs_fails_and_the_next_one_works(client, site):
     site.routes |= {"/hang": page("for (;;) {}"), "/": page("show('fine')")}
-    result = client.get(site / "hang", render=True, timeout=2)
-    assert "did not settle within 2 s" in str(result.error)
+    result = client.get(site / "hang", render=True, timeout=1)
+    assert "did not settle within 1 s" in str(result.error)
     assert shown(client.get(site.url, render=True)) == "fine"
 
 
 def test_another_site_that_does_not_answer_delays_one_page_only(
     client, site, new_site, monkeypatch
 ):
-    monkeypatch.setattr("ladon_scrapy.browser.traffic._SLOW_FAILURE_SECONDS", 0.1)
+    monkeypatch.setattr("ladon_scrapy.browser.other_sites._SLOW_FAILURE_SECONDS", 0.1)
     ads = new_site("127.0.0.2")
     ads.default = lambda call: (time.sleep(0.2), reset(call))
     site.routes["/"] = page("show('text')", f"<script src={ads / 'ads.js'}></script>")
@@ -289,3 +299,59 @@ def test_another_site_that_does_not_answer_delays_one_page_only(
 def test_a_page_that_cannot_be_read_fails_alone(client, site, script):
     site.routes["/"] = page(script)
     assert isinstance(client.get(site.url, render=True).error, RenderError)
+
+
+def test_a_page_that_asks_for_data_without_end_fails(client, site, monkeypatch):
+    monkeypatch.setattr("ladon_scrapy.browser.traffic._MOST_REQUESTS", 10)
+    site.routes["/"] = page("for (let n = 0; n < 99; n++) await text(`/data?${n}`)")
+    assert "over 10 requests" in str(client.get(site.url, render=True).error)
+    assert len(site.paths) <= 10
+
+
+def test_a_page_that_is_still_empty_is_given_time_to_fill(client, site):
+    site.routes["/"] = page("show('Loading...'); await sleep(1100); show('text')")
+    assert shown(client.get(site.url, render="auto")) == "text"
+
+
+def test_a_crawl_takes_a_route_with_only_an_anchor_for_the_route_itself(client, site):
+    site.default = reply(status=404)
+    site.routes["/"] = page(
+        """const links = '<a href="#/guide">Guide</a> <a href="#/guide?id=end">End</a>';
+        app.innerHTML = `<h1>At ${location.hash.split('?')[0]}</h1>${links}`"""
+    )
+    records = []
+    plugin = SitePlugin(site.url, {"title": "h1"})
+    run_plugin(plugin, client, RunConfig(), lambda record, _: records.append(record))
+    assert records == [
+        {"url": site / "", "title": "At"},
+        {"url": site / "#/guide", "title": "At #/guide"},
+    ]
+
+
+def test_an_adapter_follows_each_route_once(client, site):
+    site.routes["/"] = page("app.innerHTML = `<a href=#/a>A</a><a href=#!b>B</a><a href=#c>C</a>`")
+
+    class Routes(Listed):
+        def discover(self, client):
+            return [Ref(site / "")]
+
+        def expand(self, ref, client):
+            links = Page(client.get(ref.url, render=True)).links()
+            return Expansion(None, follow=list(map(Ref, links)), records=[ref.url])
+
+    records = []
+    run_plugin(Routes([]), client, RunConfig(), lambda record, _: records.append(record))
+    assert sorted(records) == [site / "", site / "#!b", site / "#/a"]
+
+
+def test_a_page_that_draws_in_slices_is_read_when_it_has_finished(client, site):
+    site.routes["/"] = page(
+        """show('begun');
+        const end = Date.now() + 700, { port1, port2 } = new MessageChannel();
+        port1.onmessage = () => {
+            for (const pause = Date.now() + 5; Date.now() < pause; );
+            Date.now() < end ? port2.postMessage(0) : show('finished');
+        };
+        port2.postMessage(0)"""
+    )
+    assert shown(client.get(site.url, render=True)) == "finished"

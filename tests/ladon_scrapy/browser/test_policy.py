@@ -7,7 +7,7 @@ import pytest
 from scripted import SCRIPT, page, shown
 from sites import in_turn, proxy_route, redirect, reply
 
-from ladon import HttpClient, HttpClientConfig, RenderError
+from ladon import BlockedError, HttpClient, HttpClientConfig, RenderError
 from ladon.testing import replay_client
 
 pytestmark = pytest.mark.slow
@@ -21,11 +21,11 @@ def test_every_client_renders_with_its_retries_and_its_pace(way, site):
     result = way(
         lambda session: session.get(site.url, render=True),
         retries=1,
-        min_request_interval_seconds=0.2,
+        min_request_interval_seconds=0.1,
     )
     assert shown(result) == "/a/b"
     assert sorted(site.paths) == ["/", "/a", "/a", "/b"]
-    assert site.hits[-1].at - site.hits[0].at > 0.5
+    assert site.hits[-1].at - site.hits[0].at > 0.25
 
 
 def test_robots_txt_holds_for_a_pages_requests(client, site):
@@ -165,3 +165,31 @@ def test_what_cannot_be_intercepted_has_no_network(client, site, other):
         assert shown(client.get(site.url, render=True)) == "done"
         assert not select.select([datagrams], [], [], 0)[0]
     assert not other.connections
+
+
+def test_a_page_over_https_is_a_secure_context_in_the_clients_language(tls_site):
+    tls_site.routes["/"] = page("show([isSecureContext, navigator.language, await text('/data')])")
+    config = HttpClientConfig(verify_tls=False, default_headers={"Accept-Language": "de-AT, de"})
+    with HttpClient(config) as client:
+        assert shown(client.get(tls_site.url, render=True)) == "true,de-AT,/data"
+
+
+def test_another_site_that_has_answered_before_gets_its_retries(site, new_site):
+    api = new_site("127.0.0.2")
+    api.default = reply("data", headers=OPEN)
+    api.routes["/second"] = in_turn(reply(status=503), api.default)
+    site.routes["/"] = page(f"await text('{api / 'first'}'); show(await text('{api / 'second'}'))")
+    with HttpClient(HttpClientConfig(retries=1)) as client:
+        assert shown(client.get(site.url, render=True)) == "data"
+
+
+def test_a_challenge_to_a_data_request_blocks_the_call(client, site):
+    site.routes["/"] = page("show(await text('/data'))")
+    site.routes["/data"] = reply("Wait", status=403, headers={"cf-mitigated": "challenge"})
+    assert isinstance(client.get(site.url, render=True).error, BlockedError)
+
+
+def test_blocked_if_sees_what_scripts_wrote(site):
+    site.routes["/"] = page("app.innerHTML = '<p class=den' + 'ied>Go away</p>'")
+    with HttpClient(HttpClientConfig(blocked_if=".denied")) as client:
+        assert isinstance(client.get(site.url, render=True).error, BlockedError)

@@ -12,7 +12,7 @@ from ladon import HttpClient, RunConfig, run_plugin
 
 pytestmark = pytest.mark.slow
 
-ITEMS = 23
+ITEMS = 12
 FAST = ["-s", "AUTOTHROTTLE_ENABLED=0", "-s", "LADON_BROWSER_TABS=2"]
 FIELDS = ["--field", "name=h1", "--field", "price=.price"]
 
@@ -49,7 +49,7 @@ def nginx():
 
 def test_ladon_crawl_scrolls_and_follows_hash_routes_and_replays_with_the_site_off():
     shop = Shop("shop", 11, hash_routes=True)
-    command = ["crawl", *FIELDS, "--scroll", "5", *FAST]
+    command = ["crawl", *FIELDS, "--scroll", "5", *FAST, "-s", "LADON_BROWSER_TABS=4"]
     with shop.server() as nginx:
         succeeds(*command, nginx.url, "--record", "recording", "-O", "live.jsonl")
         assert asked(nginx, "/static/bundle.js") == ["/static/bundle.js"]
@@ -68,14 +68,16 @@ def test_ladon_crawl_renders_shells_unasked_and_an_update_sees_new_data_under_an
         succeeds(*command)
         assert prices(read_feed("out.jsonl")) == expected(4)
         shop.set_price(2, 11)
-        succeeds(*command, "--update")
+        (shop.folder / "api/items/3.json").unlink()
+        assert run("ladon", *command, "--update").returncode == 2
+    # Item 3 could not be read, and so keeps its record.
     assert prices(read_feed("out.jsonl")) == expected(4) | {"item 2": "11"}
 
 
 def test_ladon_try_shows_a_record_and_the_data_behind_it(nginx):
-    shown = succeeds("try", *plugin_flags(nginx), "--pick", "1,23").stdout
-    assert "record: {'name': 'item 22', 'price': '9.5'}" in shown
-    assert f"data: GET {nginx / 'api/items/22.json'} -> 200" in shown
+    shown = succeeds("try", *plugin_flags(nginx), "--pick", "1,12").stdout
+    assert "record: {'name': 'item 11', 'price': '9.5'}" in shown
+    assert f"data: GET {nginx / 'api/items/11.json'} -> 200" in shown
 
 
 def test_a_plain_script(nginx):
@@ -95,7 +97,7 @@ def test_a_killed_run_leaves_no_browser_and_is_resumed(nginx):
     command = ["run", *plugin_flags(nginx), "--job", "job", "-O", "out.jsonl"]
     with start("ladon", *command) as process:
         try:
-            until(lambda: len(asked(nginx, "/api/items/")) >= 12)
+            until(lambda: len(asked(nginx, "/api/items/")) >= 8)
             family = psutil.Process(process.pid).children(recursive=True)
         finally:
             process.kill()

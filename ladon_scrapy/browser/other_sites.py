@@ -1,0 +1,36 @@
+"""What a run has seen of the other sites that its pages call, which may be APIs or trackers."""
+
+from time import monotonic
+from typing import Any
+
+from ladon.networking.errors import RobotsBlockedError
+from ladon.networking.types import Result
+from ladon.networking.urls import host_of
+
+_SLOW_FAILURE_SECONDS = 5.0
+_SILENT_SECONDS = 300.0
+
+
+class OtherSites:
+    """A host that has never answered is probably gone or firewalled, and is not worth a wait."""
+
+    def __init__(self) -> None:
+        self._answering: set[str] = set()
+        self._silent_until: dict[str, float] = {}
+
+    def has_answered(self, url: str) -> bool:
+        return host_of(url) in self._answering
+
+    def is_silent(self, url: str) -> bool:
+        """Whether its host has lately kept a page waiting in vain, as it would each page."""
+        return self._silent_until.get(host_of(url), 0) > monotonic() and not self.has_answered(url)
+
+    def note(self, url: str, result: Result[Any]) -> None:
+        error = result.error
+        if error is None:
+            self._answering.add(host_of(url))
+            return
+        is_disallowed = isinstance(error, RobotsBlockedError) and error.is_disallowed
+        is_refusal = is_disallowed or "status_code" in result.meta
+        if not is_refusal and result.meta["elapsed_s"] > _SLOW_FAILURE_SECONDS:
+            self._silent_until[host_of(url)] = monotonic() + _SILENT_SECONDS
