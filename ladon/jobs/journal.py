@@ -88,6 +88,8 @@ class Journal(CheckpointStore):
         # Records of no node cannot be told from those of a reused one, so they rule reuse out.
         is_traceable = snapshot is not None and not self._records.has_ownerless(snapshot.number)
         self._reuse = Reuse(draft, options.code if is_traceable else None)
+        if earlier is not None or snapshot is not None:  # lookups by hash read all over an index
+            db.executescript("PRAGMA cache_size = -24000; PRAGMA temp.cache_size = -24000")
         last_id = max(state.last_node, self._nodes.last_id())
         old = NodeTable.of(db, snapshot.number) if snapshot else None
         lookup = Lookup(earlier, old, last_id, draft)
