@@ -85,11 +85,11 @@ class _Pruner:
 
     def remove_overlays(self, elements: list[Element]) -> None:
         """These can be longer than the content. They stay if the page has nothing else."""
-        self._remove_unless_alone(elements, _SOME_TEXT)
+        self._remove_unless_alone(elements, if_under=_A_TEXT, if_leaving=_SOME_TEXT)
 
     def remove_replies(self, elements: list[Element]) -> None:
         """Comments and reviews stay on a page that has little else, such as a forum's."""
-        self._remove_unless_alone(elements, _A_TEXT)
+        self._remove_unless_alone(elements, if_under=_SOME_TEXT, if_leaving=_A_TEXT)
 
     def remove_noscript(self) -> None:
         """Some sites draw the page with scripts, and give its text in ``noscript`` too."""
@@ -126,7 +126,10 @@ class _Pruner:
             if length <= max(limit, limit_if_short):
                 _remove(elements)
 
-    def _remove_unless_alone(self, elements: list[Element], least: int) -> None:
+    def _remove_unless_alone(
+        self, elements: list[Element], *, if_under: int, if_leaving: int
+    ) -> None:
+        """Removes them if their text is short, or if enough other text is left."""
         elements = self._present(elements)
         wrappers = self._wrappers(elements, _MUCH_OF_THE_PAGE)
         elements = [
@@ -136,7 +139,8 @@ class _Pruner:
             return
         removed = sum(map(_length, outermost(elements)))
         total = _length(self.body)
-        if removed < min(_A_TEXT, _NEARLY_ALL_OF_THE_PAGE * total) or total - removed > least:
+        is_short = removed < min(if_under, _NEARLY_ALL_OF_THE_PAGE * total)
+        if is_short or removed < total / 2 or total - removed > if_leaving:
             _remove(elements)
 
     def _wrappers(self, elements: list[Element], share: float) -> set[Element]:

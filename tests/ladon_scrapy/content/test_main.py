@@ -142,3 +142,10 @@ def test_a_name_never_empties_a_short_page(name):
 def test_a_price_written_once_for_the_eye_and_once_for_the_ear_comes_once():
     price = '<span aria-hidden="true">$5</span><span class="sr-only">5 dollars</span>'
     assert main_of(f"<h1>Pan</h1><p>{price}</p>") == "# Pan\n\n$5"
+
+
+def test_a_short_thread_keeps_its_posts():
+    posts = f'<div class="comment">{SENTENCE}</div>' * 4
+    assert (
+        main_of(f"<h1>Which pan should I buy for a small kitchen?</h1>{posts}").count("iron") == 4
+    )
