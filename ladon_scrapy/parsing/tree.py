@@ -40,8 +40,9 @@ _TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr")
 
 def parse(utf8: bytes) -> Document:
     """The tree of this markup. A ``PageError`` if that would be past the limits."""
-    if len(utf8) > _TRIAL_SIZE:
-        start_tags = utf8.count(b"<") - utf8.count(b"</")
+    tags = utf8.count(b"<") if len(utf8) > _TRIAL_SIZE else 0
+    if tags > _TRIAL_SIZE // 4:
+        start_tags = tags - utf8.count(b"</")
         if start_tags > MAX_ELEMENTS:
             raise PageError(f"there are over {MAX_ELEMENTS:,} elements")
         if start_tags > _TRIAL_SIZE // 4:  # a refusal should come before the memory is spent
