@@ -6,7 +6,7 @@ selection of lines is a plan.
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, Self
 
@@ -35,6 +35,9 @@ class CrawlPlan(Generic[LeafRefT_co]):
     record: object
     leaves: tuple[LeafRefT_co, ...]
     errors: tuple[str, ...]
+    public_start: str | None = field(default=None, kw_only=True, repr=False, compare=False)
+    """The first host that the planning asked, if it was public. A run of the plan then reaches
+    no private address, whichever leaf comes first."""
 
     def excluding(self, predicate: Callable[[LeafRefT_co], bool]) -> Self:
         """This plan without the leaves for which the predicate is true."""
@@ -48,9 +51,11 @@ class CrawlPlan(Generic[LeafRefT_co]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan, whole or not at all."""
         hide = Passwords(Path(path).parent).hide
+        start = {} if self.public_start is None else {"public_start": self.public_start}
         with atomic_write(Path(path), private=True) as file:
-            file.write(hide(_line(self.record, "record", errors=list(self.errors))).encode())
-            file.writelines(hide(_line(leaf, "leaf")).encode() for leaf in self.leaves)
+            first_line = _line(self.record, "record", errors=list(self.errors), **start)
+            file.write(hide(first_line).encode())
+            file.writelines(hide(_line(leaf, "leaf", **start)).encode() for leaf in self.leaves)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "CrawlPlan[Any]":
@@ -84,6 +89,7 @@ def parse_plan(lines: Iterable[str], name: str, folder: Path = Path()) -> CrawlP
     records: list[object] = []
     leaves: list[object] = []
     errors: list[str] = []
+    public_start = None
     for number, line in enumerate(lines, 1):
         if not (text := line.strip()):
             continue
@@ -93,6 +99,8 @@ def parse_plan(lines: Iterable[str], name: str, folder: Path = Path()) -> CrawlP
                 raise PlanError("this is no line of a plan")
             if entry["plan"] != VERSION:
                 raise PlanError(f"it has version {entry['plan']!r}; this Ladon reads {VERSION}")
+            if "public_start" in entry:
+                public_start = str(entry["public_start"])
             if "leaf" in entry:
                 leaves.append(codec.decode(entry["leaf"]))
             elif "record" in entry and isinstance(entry.get("errors"), list):
@@ -106,4 +114,5 @@ def parse_plan(lines: Iterable[str], name: str, folder: Path = Path()) -> CrawlP
             raise PlanError(f"{name}, line {number}: {error}") from None
     if not records and not leaves:
         raise PlanError(f"{name} is empty, so it is no plan")
-    return CrawlPlan(records[0] if records else None, tuple(leaves), tuple(errors))
+    record = records[0] if records else None
+    return CrawlPlan(record, tuple(leaves), tuple(errors), public_start=public_start)

@@ -92,6 +92,8 @@ class RunLifecycle(CrawlListener):
         self.report = start_report(work.plugin)
         if stages.record_key:
             self.record_keys = RecordKeys(stages.record_key)
+        if work.plan is not None and work.plan.public_start is not None:
+            self.first_contact.adopt(work.plan.public_start, is_public=True)
         if work.config.job_dir is None or work.dry:
             return
         self.job = open_job(work, stages, self.record_keys)
@@ -224,7 +226,9 @@ class RunLifecycle(CrawlListener):
     def plan(self) -> CrawlPlan[Any]:
         """What a dry pass found. A plan of several roots has no record."""
         record = self._plan_records[0] if len(self._plan_records) == 1 else None
-        return CrawlPlan(record, tuple(self._plan_leaves), tuple(self._plan_errors))
+        start = self.first_contact.host if self.first_contact.is_public else None
+        leaves, errors = tuple(self._plan_leaves), tuple(self._plan_errors)
+        return CrawlPlan(record, leaves, errors, public_start=start)
 
     def expanded(self, branch: Branch, expansion: Expansion) -> None:
         if self.report is not None:

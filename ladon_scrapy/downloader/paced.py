@@ -23,6 +23,7 @@ from ladon.networking.urls import host_of, without_port
 from ladon_scrapy.compat import internals, slots
 from ladon_scrapy.compat.chain import Chain
 from ladon_scrapy.compat.core_stats import take_over_count
+from ladon_scrapy.downloader.attempts import ATTEMPTS
 from ladon_scrapy.downloader.controller import HostController
 from ladon_scrapy.downloader.health import HostHealth
 from ladon_scrapy.downloader.origin import bind, confine
@@ -36,6 +37,7 @@ from ladon_scrapy.downloader.pending import (
     policy_of,
 )
 from ladon_scrapy.downloader.probes import PROBE, ROBOTS_REQUEST, ProbeAnswered
+from ladon_scrapy.downloader.refusals import BLOCK
 from ladon_scrapy.http11.codings import preview
 from ladon_scrapy.http11.errors import Refused
 from ladon_scrapy.http11.exchange import SEND_NOTIFIER
@@ -58,6 +60,17 @@ class SendNotifier:
     def _unless_promised(self) -> None:
         if not self.promised:
             self.announce()
+
+
+def _is_urgent(request: Request) -> bool:
+    """Whether others wait on it.
+
+    A probe or a blocked page's retry shows whether the queue should be sent at all. A rendered
+    page holds a tab until its own requests are answered.
+    """
+    meta = request.meta
+    was_blocked = ATTEMPTS in meta and meta[ATTEMPTS].cause == BLOCK
+    return was_blocked or PROBE in meta or CAUSED_BY in meta
 
 
 class PacedDownloader(Downloader):
@@ -242,8 +255,7 @@ class PacedDownloader(Downloader):
         self, slot: Slot, health: HostHealth | None, request: Request
     ) -> Grant | None:
         """A request whose host goes down or asks for a pause meanwhile gives its permit back."""
-        is_probe = PROBE in request.meta
-        if is_probe or ROBOTS_REQUEST in request.meta:
+        if PROBE in request.meta or ROBOTS_REQUEST in request.meta:
             health = None
         grant = None
         while True:
@@ -252,10 +264,12 @@ class PacedDownloader(Downloader):
                 health = None  # a trial of a host that is down
                 continue
             if not self.pacer.try_acquire(slot, request):
-                # A rendered page that waits for its own requests holds a tab, and may time out.
-                is_urgent = is_probe or CAUSED_BY in request.meta
-                await self.pacer.acquire(slot, request, urgent=is_urgent)
-            if self.cluster is not None and slot.closure is None:
+                await self.pacer.acquire(slot, request, urgent=_is_urgent(request))
+                if request not in slot.transferring:  # it was turned away
+                    continue
+            if health is not None and health.is_in_doubt:
+                self.pacer.turn_away(slot)  # or each would wait an interval just to learn of it
+            elif self.cluster is not None and slot.closure is None:
                 grant = await self.cluster.acquire(slot, request)
             is_held = slot.closure is not None or slot.paused_until > monotonic()
             if not is_held and (health is None or not health.is_in_doubt):

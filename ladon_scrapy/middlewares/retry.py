@@ -25,6 +25,8 @@ from ladon_scrapy.http11.errors import Refused
 
 # Limits on what one call is forgiven, since its own page may be what brings the host down.
 _MOST_OUTAGES, _MOST_REFUSALS = 3, 6
+_BAD_GATEWAY = 502
+_HOST_WIDE_CAUSES = SLOWING_CAUSES | {_BAD_GATEWAY}
 
 
 class BackoffRetryMiddleware(RetryMiddleware):
@@ -140,7 +142,9 @@ async def _forgive(
     )
     if health.is_down or (failures - attempts.forgiven == allowed and not rate_limited):
         health.trial_failed()
-        is_testable = attempts.cause in SLOWING_CAUSES and attempts.outages < _MOST_OUTAGES
+        if attempts.cause == _BAD_GATEWAY:  # the gateway itself may answer a probe, with a 401
+            refusal = Refusal(_BAD_GATEWAY, _BAD_GATEWAY)
+        is_testable = attempts.cause in _HOST_WIDE_CAUSES and attempts.outages < _MOST_OUTAGES
         await health.wait_until_up(request, monotonic(), refusal if is_testable else None)
     if health.trials is not None:
         return replace(attempts, forgiven=failures)

@@ -46,7 +46,7 @@ def work_of(plugin: Any, arguments: Arguments, job_folder: str | None) -> Work:
         plan = plan.limited_to(config.leaf_limit)
     if plan is not None and shard is not None:
         errors = plan.errors if shard.number == 1 else ()
-        plan = CrawlPlan(plan.record, tuple(shard.of_plan(plan.leaves)), errors)
+        plan = replace(plan, leaves=tuple(shard.of_plan(plan.leaves)), errors=errors)
     if shard and not plan and (config.unique or getattr(plugin, "unique", None) is True):
         raise UsageError(
             "shard and unique do not go together: shards of the roots cannot know each other's "

@@ -3,7 +3,8 @@
 import logging
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ladon.engine.checks import Totals
 from ladon.engine.lifecycle import Outcome, RunLifecycle
 from ladon.engine.listener import error_type
 from ladon.engine.nodes import Counts, Failure
+from ladon.engine.postponed import Postponements
 from ladon.engine.report import Report
 from ladon.jobs.database import storable
 
@@ -39,7 +41,7 @@ class Summary:
     """The plugin's own totals."""
     levels: list[int] = field(default_factory=list)
     roots_left: int | None = None
-    postponed: int = 0
+    postponements: Postponements = field(default_factory=Postponements)
     job: str | None = None
     plan_out: str | None = None
     cut_off: int = 0
@@ -54,6 +56,10 @@ class Summary:
     @property
     def counts(self) -> Counts:
         return self.totals.counts
+
+    @property
+    def postponed(self) -> int:
+        return self.postponements.reasons.total()
 
     def add_failure(self, failure: Failure) -> None:
         cause = f"{error_type(failure.exception)} in {failure.stage}"
@@ -76,12 +82,14 @@ class Summary:
             self.will_resume = run.job.will_resume
         if (traversal := run.traversal) is not None:
             frontier = traversal.frontier
-            self.postponed, self.unsaved_records = traversal.postponed, traversal.unsaved_records
+            self.postponements = traversal.postponements
+            self.unsaved_records = traversal.unsaved_records
             self.roots_left, self.levels = frontier.roots_left, frontier.levels
             self.cut_off = frontier.following.cut_off
 
     def facts(self) -> dict[str, Any]:
         new, gone = self.totals.leaves or (None, None)
+        retry_at = self.postponements.retry_at
         return {
             "version": VERSION,
             "outcome": self.outcome or "running",
@@ -98,6 +106,8 @@ class Summary:
             **(self.totals.update or {}),
             "suspect_fields": {storable(k): v for k, v in self.totals.suspects.items()},
             "causes": dict(self.causes),
+            "postponed": dict(self.postponements.reasons),
+            "retry_at": retry_at and datetime.fromtimestamp(ceil(retry_at), UTC).isoformat(),
             "job": self.job,
             "refused_files": list(map(storable, self.refused_files)),
             "report": self.report and self.report.facts(),
@@ -120,10 +130,7 @@ class Summary:
             lines.append(f"the plan is in {self.plan_out}")
         if counts.failed_branches and self.report is None:
             lines.append(f"failed branches, whose leaves are unknown: {counts.failed_branches}")
-        if self.postponed:
-            lines.append(
-                f"leaves and branches left for later, their host being down: {self.postponed}"
-            )
+        lines += self.postponements.lines()
         if self.roots_left and self.report is None:
             lines.append(f"roots whose leaves are not planned yet: {self.roots_left}")
         for cause, count in self.causes.most_common(10):
@@ -207,13 +214,24 @@ class Summary:
         if self.outcome is not Outcome.PARTIAL and self.job:
             return [f"to resume, run the same command again; the job is in {self.job}"]
         if self.job:
-            return [
-                f"`ladon failures {self.job}` lists what failed; to redo it, add "
-                "-a retry_failed=1 (ladon run: --retry-failed)"
-            ]
-        if self.outcome is Outcome.INTERRUPTED:
+            return self._advice_on_gaps()
+        if self.outcome is Outcome.INTERRUPTED or self.postponed:
             return ["to be able to resume, run with -s JOBDIR=DIR (ladon run: --job DIR)"]
         return []
+
+    def _advice_on_gaps(self) -> list[str]:
+        lines = []
+        if self.postponed:
+            advice = "to fetch what was left, run the same command again"
+            if self.totals.update:
+                advice += " without --update (-a update=1), which would start from the top"
+            lines.append(advice)
+        if self.counts.failed or self.counts.failed_branches or not self.postponed:
+            lines.append(
+                f"`ladon failures {self.job}` lists what failed; to redo it, add "
+                "-a retry_failed=1 (ladon run: --retry-failed)"
+            )
+        return lines
 
     def log(self) -> None:
         level = logging.INFO if self.outcome is Outcome.FINISHED else logging.ERROR
