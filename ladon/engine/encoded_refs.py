@@ -57,7 +57,7 @@ class EncodedRefs(Sequence[object]):
                     text = orjson.dumps(encoder.encode(ref))
             except (codec.CodecError, orjson.JSONEncodeError) as error:
                 raise UnstorableRefError(ref, error) from None
-            texts.append(text)
+            texts.append(bytes(memoryview(text)))  # orjson leaves a kilobyte or more spare in it
         return cls.of_texts(texts, encoder.large if encoder else {}, refs)
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import NamedTuple, cast
 
 from ladon.engine.encoded_refs import EncodedRefs
@@ -238,12 +239,12 @@ class Entries:
         failures: list[Failure] | None,
     ) -> Iterable[DueLeaf]:
         """Count the leaves that need no call, list their failures, and return the others."""
-        if self._lookup.is_empty:
-            return (DueLeaf(number, at) for number, at in enumerate(positions, first))
         parent = cast(OpenNode, branch.entry)
         names = self.child_names(parent, branch.leaves)
-        due = []
+        due: list[DueLeaf] = []
         for start in range(0, len(positions), _CHUNK):
+            if not self._lookup.may_know_leaves:
+                return chain(due, map(DueLeaf, count(first + start), positions[start:]))
             chunk = positions[start : start + _CHUNK]
             found = self._find(names, chunk, parent)
             nodes = found.earlier | self._reuse_standing(parent, found)

@@ -36,10 +36,16 @@ class Lookup:
         self.snapshot = snapshot
         self._taken = bytearray(last_id + 1)
         self._draft = draft
+        self._earlier_leaves = earlier.count_leaves_listed() if earlier else 0
 
     @property
     def is_empty(self) -> bool:
         return self.earlier is None and self.snapshot is None
+
+    @property
+    def may_know_leaves(self) -> bool:
+        """A resumed first crawl knows none once it has met all that it had saved."""
+        return self.snapshot is not None or self._earlier_leaves > 0
 
     def find(self, names: Names, positions: Sequence[int], parent: int, head: int) -> Found:
         hashes = {position: names.ref_hash(position) for position in positions}
@@ -47,6 +53,7 @@ class Lookup:
         old: dict[int, Node] = {}
         if self.earlier is not None:
             earlier = self._claim(self.earlier, names, hashes, parent, head)
+            self._earlier_leaves -= sum(node.level is None for node in earlier.values())
         if self.snapshot is not None and len(earlier) < len(hashes):
             rest = {at: value for at, value in hashes.items() if at not in earlier}
             old = self._claim(self.snapshot, names, rest, parent, head)

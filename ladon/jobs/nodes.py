@@ -162,6 +162,10 @@ class NodeTable:
     def last_id(self) -> int:
         return int(self._db.execute(f"SELECT max(id) FROM {self.name}").fetchone()[0] or 0)
 
+    def count_leaves_listed(self) -> int:
+        query = f"SELECT count(*) FROM {self.name} WHERE level IS NULL AND id > 0"
+        return int(self._db.execute(query).fetchone()[0])
+
     def is_empty(self) -> bool:
         return self._db.execute(f"SELECT 1 FROM {self.name}").fetchone() is None
 
