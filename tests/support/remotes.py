@@ -116,9 +116,9 @@ class Gcs(Remote):
 class Ftp(Remote):
     """A test may change ``handler``, the class of the server's side of a connection."""
 
-    def __init__(self, root):
+    def __init__(self, root, certificate=None):
         from pyftpdlib.authorizers import DummyAuthorizer
-        from pyftpdlib.handlers import FTPHandler
+        from pyftpdlib.handlers import FTPHandler, TLS_FTPHandler
         from pyftpdlib.ioloop import IOLoop
         from pyftpdlib.servers import FTPServer
 
@@ -127,6 +127,10 @@ class Ftp(Remote):
         self.folder = Path(root, "data").absolute()
         self.folder.mkdir(parents=True)
         self.handler = type("Handler", (FTPHandler,), {"auth_failed_timeout": 0})
+        self._scheme = "ftps" if certificate else "ftp"
+        if certificate:
+            tls = {"certfile": certificate, "tls_control_required": True, "tls_data_required": True}
+            self.handler = type("Handler", (TLS_FTPHandler,), tls)
         self.handler.authorizer = DummyAuthorizer()
         self.handler.abstracted_fs = _file_system()
         self.add_user("me", "elradfmw")
@@ -149,7 +153,7 @@ class Ftp(Remote):
 
     def url(self, name, user="me"):
         password = quote(FTP_PASSWORD, safe="")
-        return f"ftp://{user}:{password}@127.0.0.1:{self._server.address[1]}/data/{name}"
+        return f"{self._scheme}://{user}:{password}@127.0.0.1:{self._server.address[1]}/data/{name}"
 
     def names(self):
         return sorted(path.name for path in self.folder.iterdir())

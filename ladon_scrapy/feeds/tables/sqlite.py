@@ -135,7 +135,7 @@ class Dialect(dialect.Dialect):
 
     def retype(self, name: str, new: Declared, value: str) -> None:
         """SQLite has no statement for this. Any column can hold any value, though, so the type's
-        name is edited in the schema, by the steps in section 7 of the ALTER TABLE page.
+        name is edited in the schema, through ``PRAGMA writable_schema``.
         """
         statement = self._statement()
         comment = dict(_marks(statement))[name]

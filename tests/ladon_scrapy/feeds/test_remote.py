@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import remotes
+import trustme
 from feeding import FORMATS, export, read_any
 from loading import OVERWRITE, NoListing, letters, letters_in, refusal, update, updated
 from running import crawl
@@ -294,6 +295,22 @@ def test_an_ftp_server_that_renames_to_no_taken_name(ftp):
     for letter in "ab":
         export([{"a": letter}], ftp.url("out.csv"))
     assert ftp.names() == ["out.csv"] and held(ftp, "out.csv") == "ab"
+
+
+@slow
+def test_ftps_is_added_to_only_with_a_trusted_certificate(monkeypatch):
+    authority = trustme.CA()
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("server.pem")
+    authority.cert_pem.write_to_path("ca.pem")
+    server = remotes.Ftp("server", "server.pem")
+    try:
+        assert "certificate" in refusal({server.url("out.csv"): {}})
+        monkeypatch.setenv("SSL_CERT_FILE", "ca.pem")
+        for letter in "ab":
+            export([{"a": letter}], server.url("out.csv"))
+    finally:
+        server.stop()
+    assert held(server, "out.csv") == "ab"
 
 
 def test_missing_ftp_folders_are_made(ftp):

@@ -2,12 +2,18 @@
 
 import random
 import shutil
+import sqlite3
+from contextlib import closing
+from time import monotonic
+from types import SimpleNamespace
 
 import pytest
 from feeding import read_any, sql
 from loading import OVERWRITE, letters, letters_in, refusal, update, updated
 
 from ladon_scrapy.cli import main
+from ladon_scrapy.feeds.export import export_rows
+from ladon_scrapy.feeds.tables import dialect
 
 
 def name_of(table):
@@ -203,3 +209,30 @@ def test_whichever_updates_a_table_takes_part_in_it_ends_as_the_dataset(table):
         takes_part = dice.random() < 0.6
         updated(letters(site), {table: OVERWRITE} if takes_part else {})
         assert not takes_part or letters_in(table) == site
+
+
+@pytest.mark.parametrize("first", ["", "abc"], ids=["a first crawl", "an update"])
+def test_a_refused_run_changes_no_row_until_it_is_accepted(table, first):
+    if first:
+        updated(letters(first), {table: OVERWRITE})
+    else:
+        sql(table, f"CREATE TABLE {name_of(table)} (a TEXT)")
+    assert update(letters("aB"), {table: OVERWRITE}, min_records="3").reason == "check_failed"
+    assert letters_in(table) == first
+    assert update(letters("aB"), {table: OVERWRITE}, min_records="3", accept="1").counts[1] == 2
+    assert letters_in(table) == "aB"
+
+
+def test_a_load_that_waits_for_an_open_sqlite_reader_blocks_no_other_reader(monkeypatch):
+    def other_reader(seconds):
+        """Runs each time that the load pauses."""
+        with closing(sqlite3.connect("out.sqlite", timeout=0)) as other:
+            seen.extend(other.execute("SELECT a FROM records"))
+        reader.close()
+
+    export_rows([{"a": "a"}], "out.sqlite")
+    reader, seen = sqlite3.connect("out.sqlite"), []
+    reader.executescript("BEGIN; SELECT * FROM records")
+    monkeypatch.setattr(dialect, "time", SimpleNamespace(monotonic=monotonic, sleep=other_reader))
+    export_rows([{"a": "b"}], "out.sqlite")
+    assert seen == [("a",)] and letters_in("out.sqlite") == "b"
