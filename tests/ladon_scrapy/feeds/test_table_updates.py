@@ -15,6 +15,9 @@ from ladon_scrapy.cli import main
 from ladon_scrapy.feeds.export import export_rows
 from ladon_scrapy.feeds.tables import dialect
 
+# For logic that has no SQL of its own, and so is the same in every database.
+in_sqlite = pytest.mark.parametrize("table", ["sqlite"], indirect=True)
+
 
 def name_of(table):
     return table.partition("#")[2]
@@ -69,6 +72,7 @@ def test_a_table_that_missed_updates_gets_only_the_difference(table):
     assert notes(table) == {"x": "mine", "B": "mine", "d": "mine", "e": None}
 
 
+@in_sqlite
 def test_export_writes_only_the_difference_too(table):
     updated(letters("abc"), {table: OVERWRITE})
     add_notes(table)
@@ -77,12 +81,14 @@ def test_export_writes_only_the_difference_too(table):
     assert notes(table) == {"a": "mine", "B": "mine", "d": None}
 
 
+@in_sqlite
 def test_a_dataset_can_shrink_to_nothing_and_be_refilled(table):
     for site in ("ab", "", "bc"):
         updated(letters(site), {table: OVERWRITE | {"store_empty": False}})
         assert letters_in(table) == site
 
 
+@in_sqlite
 def test_a_jobs_first_load_with_capital_o_replaces_what_others_wrote(table):
     updated(letters("ab"), {table: OVERWRITE}, job="one")
     updated(letters("c"), {table: OVERWRITE}, job="two")
@@ -91,6 +97,7 @@ def test_a_jobs_first_load_with_capital_o_replaces_what_others_wrote(table):
     assert letters_in(table) == "ab"
 
 
+@in_sqlite
 def test_capital_o_after_small_o_removes_what_has_gone(table):
     updated(letters("abc"), {table: {}})
     updated(letters("aB"), {table: {}})
@@ -100,6 +107,7 @@ def test_capital_o_after_small_o_removes_what_has_gone(table):
 
 
 @pytest.mark.parametrize("second", ["ab", "aBcd"], ids=["a removal", "changes"])
+@in_sqlite
 def test_a_table_that_was_restored_from_a_copy_catches_up(table, second):
     name = name_of(table)
     updated(letters("cab"), {table: OVERWRITE})
@@ -111,6 +119,7 @@ def test_a_table_that_was_restored_from_a_copy_catches_up(table, second):
     assert letters_in(table) == second
 
 
+@in_sqlite
 def test_a_job_that_was_restored_from_a_copy_puts_its_table_right(table):
     updated(letters("ab"), {table: OVERWRITE})
     shutil.copytree("job", "copy")
@@ -136,6 +145,7 @@ class SmallLetters:
         return item["a"].islower()
 
 
+@in_sqlite
 def test_a_record_that_the_filter_now_leaves_out_loses_its_row(table):
     feeds = {table: OVERWRITE | {"item_filter": SmallLetters}}
     updated(letters("ab"), feeds)
@@ -202,6 +212,7 @@ def test_after_a_failed_load_the_table_catches_up_and_no_other_feed_repeats(tabl
     assert list(map(letters_in, feeds)) == ["aBbcd", "ad", "ad"]
 
 
+@in_sqlite
 def test_whichever_updates_a_table_takes_part_in_it_ends_as_the_dataset(table):
     dice = random.Random(7)
     for _ in range(12):
@@ -212,6 +223,7 @@ def test_whichever_updates_a_table_takes_part_in_it_ends_as_the_dataset(table):
 
 
 @pytest.mark.parametrize("first", ["", "abc"], ids=["a first crawl", "an update"])
+@in_sqlite
 def test_a_refused_run_changes_no_row_until_it_is_accepted(table, first):
     if first:
         updated(letters(first), {table: OVERWRITE})
