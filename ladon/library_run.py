@@ -3,9 +3,9 @@
 import logging
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from ladon.base.text import redact
 from ladon.codec import CodecError
@@ -22,6 +22,7 @@ from ladon.engine.stages import Caller, Stages, WrongTypeError, is_async
 from ladon.engine.traversal import Traversal
 from ladon.engine.watchdog import watch_for_blocking
 from ladon.networking.calls import AsyncCalls, SyncCalls
+from ladon.networking.embedding import EmbeddingClient
 from ladon.networking.policy import request_defaults_of
 from ladon.results import PluginRunResult, RunResult
 
@@ -79,7 +80,11 @@ class LibraryRun(RunLifecycle):
         try:
             traversal = self.begin(stages, Limits(width), executor, caller.driver)
             watchdog = watch_for_blocking(lambda: traversal.frontier.running, self._logger.warning)
-            with watchdog if width > 1 else nullcontext(), self.first_contact.in_force():
+            with (
+                watchdog if width > 1 else nullcontext(),
+                self.first_contact.in_force(),
+                self._showing_activity(traversal),
+            ):
                 yield traversal
         except BaseException as error:
             self.stop(error)
@@ -110,6 +115,16 @@ class LibraryRun(RunLifecycle):
 
         has_callback = self._callback is not None  # which may add a database's id to a record
         return Job(work, stages, keys, lists_failures=True, keeps_text=has_callback)
+
+    def _showing_activity(self, traversal: Traversal) -> AbstractContextManager[None]:
+        if self.job is None:
+            return nullcontext()
+        from ladon.jobs.activity import showing_activity
+        from ladon.jobs.job import Job
+
+        client = self._client
+        paused_hosts = client.paused_hosts if isinstance(client, EmbeddingClient) else dict
+        return showing_activity(cast(Job, self.job), traversal, paused_hosts)
 
     def _log(self, event: str, **facts: object) -> None:
         self._logger.info(f"{self._runner} {event}", extra={"plugin": self._plugin_name, **facts})
