@@ -1,5 +1,6 @@
 """The manual's examples run, each page's in order in one folder, and its links lead somewhere."""
 
+import ast
 import re
 import sys
 import textwrap
@@ -9,24 +10,30 @@ from urllib.parse import urlsplit
 
 import pytest
 from feeding import read_any
+from manual import BLOCK, DOCS, example, script_of, text_of
+from reference import GENERATED
 from running import REPO, read_feed, run
 
 from ladon_scrapy.demo import shop
 from ladon_scrapy.demo.catalogue import articles, pages
 
-PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(<!-- not run.*\n)?```(python|sh)\n((?:.*\n)*?)```")
+PAGES = sorted(DOCS.rglob("*.md"))
 # What each page leaves behind, and how many records that has.
 RESULTS = {
-    "adapters.md": {"shelves.csv": 16},
-    "running.md": {"some.csv": 20, "again.jsonl": 288},
-    "jobs.md": {"products.csv": 288, "products.parquet": 288, "shelves.csv": 32},
-    "shapes.md": {"pans.csv": 18},
-    "deployment.md": {"products.jsonl": 288},
-    "scrapy.md": {"products.jsonl": 288},
-    "workers.md": {"products.jsonl": 288},
-    "tutorial.md": {"shop/items.jsonl": 288, "shop/items.parquet": 288, "shop/changes.jsonl": 0},
-    "recipes.md": {
+    "guides/adapters.md": {"shelves.csv": 16},
+    "reference/running.md": {"some.csv": 20, "again.jsonl": 288},
+    "reference/jobs.md": {"products.csv": 288, "products.parquet": 288, "shelves.csv": 32},
+    "guides/operations.md": {"products.jsonl": 288},
+    "guides/saving.md": {"products.csv": 288},
+    "guides/sites.md": {"kitchen.parquet": 81, "pans.csv": 20, "both.jsonl": 40},
+    "guides/scrapy.md": {"products.jsonl": 288},
+    "guides/scaling.md": {"products.jsonl": 288, "shards.jsonl": 288},
+    "guides/tutorial.md": {
+        "shop/items.jsonl": 288,
+        "shop/items.parquet": 288,
+        "shop/changes.jsonl": 0,
+    },
+    "guides/recipes.md": {
         "api.jsonl": 288,
         "site.csv": 81,
         "kitchen.csv": 72,
@@ -35,21 +42,6 @@ RESULTS = {
         "files.jsonl": 4,
     },
 }
-
-
-def script_of(page):
-    """A block that starts with `# file: NAME` is that file, and `# edit: NAME` changes it."""
-    lines = ["set -e"]
-    for number, (skipped, language, code) in enumerate(BLOCK.findall(page.read_text())):
-        named = re.match(r"# file: (\S+)", code)
-        path = Path(named[1] if named else f"example_{number}.py").resolve()
-        if language == "python":
-            path.write_text(code)
-        if edited := re.match(r"# edit: (\S+)", code):
-            lines.append(f"cat {path} >> {edited[1]}")  # the later definitions win
-        elif not skipped and not named:
-            lines.append(code if language == "sh" else f"{sys.executable} {path}")
-    return lines
 
 
 def values(name, *fields):
@@ -76,35 +68,40 @@ def check_the_tutorial():
     with duckdb.connect("shop/shop.duckdb", read_only=True) as db:
         rows = db.sql("SELECT name, price, stock FROM items").fetchall()
     assert sorted(rows) == sorted((a.name, Decimal(a.price), a.stock) for a in articles())
-    excerpt = re.search(r"of the template -->\n```python\n(.*?)```", text_of("tutorial.md"), re.S)
+    excerpt = re.search(
+        r"of the template -->\n```python\n(.*?)```", text_of("guides/tutorial.md"), re.S
+    )
     assert textwrap.indent(excerpt[1], " " * 8) in Path("shop/shop/plugin.py").read_text()
 
 
-def text_of(name):
-    return (REPO / "docs" / name).read_text()
+CHECKS = {"guides/recipes.md": check_the_recipes, "guides/tutorial.md": check_the_tutorial}
 
 
-CHECKS = {"recipes.md": check_the_recipes, "tutorial.md": check_the_tutorial}
+def name_of(page):
+    return str(page.relative_to(DOCS if DOCS in page.parents else REPO))
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES[1:] if BLOCK.search(p.read_text())], ids=lambda p: p.name
-)
+def has_examples(page):
+    """The blocks of the API's page are signatures."""
+    return page.name not in GENERATED and BLOCK.search(page.read_text())
+
+
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=name_of)
 def test_the_examples_run(page):
     shop.serve()
     result = run("bash", "-c", "\n".join(script_of(page)))
     assert result.returncode == 0, result.stdout + result.stderr
-    for name, count in RESULTS.get(page.name, {}).items():
+    for name, count in RESULTS.get(name_of(page), {}).items():
         assert len(read_feed(name)) == count, name
-    if page.name in CHECKS:
-        CHECKS[page.name]()
+    if name_of(page) in CHECKS:
+        CHECKS[name_of(page)]()
 
 
 @pytest.mark.slow
 def test_the_recipe_for_a_rendered_page():
     shop.serve()
-    script_of(REPO / "docs/recipes.md")
-    command = BLOCK.findall(text_of("recipes.md"))[-1][2].rstrip()
+    script_of(DOCS / "guides/recipes.md")
+    command = example("guides/recipes.md", "offers.py:Offers")
     result = run("bash", "-c", command)
     assert result.returncode == 0, result.stderr
     assert read_feed("offers.jsonl") == [{"name": article.name} for article in articles()[::50]]
@@ -113,33 +110,51 @@ def test_the_recipe_for_a_rendered_page():
 @pytest.mark.slow
 def test_the_examples_of_rendering():
     shop.serve()
-    _, command, program = (code for _, _, code in BLOCK.findall(text_of("rendering.md")))
+    _, command, program = (code for _, _, code in BLOCK.findall(text_of("guides/rendering.md")))
     offers = [article.name for article in articles()[::50]]
     assert run("bash", "-c", command).returncode == 0
     assert [record["names"] for record in read_feed("offers.jsonl")] == [offers]
     assert run(sys.executable, "-c", program).stdout == f"{ {'names': offers} }\n"
 
 
-def test_the_readmes_crawl(tmp_path):
-    """Without its installation, which .ci/run does with the other command."""
-    command = BLOCK.search(PAGES[0].read_text())[3].rpartition("&& .venv/bin/")[2]
-    result = run(
-        "bash", "-c", command.replace("products.jsonl", str(tmp_path / "out.jsonl")), cwd=REPO
-    )
-    assert result.returncode == 0, result.stderr
-    products = read_feed("out.jsonl")
-    assert len({product["url"] for product in products}) == len(products) == 288
-    assert "Salt & Pepper knife, small" in {product["name"] for product in products}
+@pytest.mark.slow
+def test_the_notebooks_example_runs_twice_in_a_kernel():
+    import nbclient
+    from nbformat.v4 import new_code_cell, new_notebook
+
+    shop.serve()
+    code = example("guides/library.md", "render=True")
+    notebook = new_notebook(cells=[new_code_cell(code), new_code_cell(code)])
+    nbclient.NotebookClient(notebook, timeout=100).execute()
+    offers = [article.name for article in articles()[::50]]
+    for cell in notebook.cells:
+        shown = ast.literal_eval(cell.outputs[-1].data["text/plain"])
+        assert shown == [{"url": "http://127.0.0.1:8471/offers", "names": offers}]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose_of(page):
+    return re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
+
+
+@pytest.mark.parametrize("page", [REPO / "README.md", *PAGES], ids=name_of)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose_of(page)):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text(), re.M)
-            assert anchor in [title.lower().replace(" ", "-") for title in titles]
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+@pytest.mark.parametrize(("index", "part"), [("../README.md", "guides"), ("index.md", "reference")])
+def test_every_page_is_listed(index, part):
+    for page in (DOCS / part).iterdir():
+        assert f"{part}/{page.name})" in text_of(index)
+
+
+@pytest.mark.parametrize("name", GENERATED)
+def test_the_generated_pages_are_current(name):
+    assert text_of(f"reference/{name}") == GENERATED[name](), "run `python tools/reference.py`"
 
 
 def test_the_architecture_page_matches_the_folders():

@@ -42,7 +42,7 @@ class _Selector(Text):
 
 @dataclass(frozen=True)
 class HttpClientConfig:
-    """Retries, pacing, timeouts, credentials and proxies. docs/networking.md has each field."""
+    """A client's retries, pacing, timeouts, credentials, proxies and rendering."""
 
     user_agent: str | None = None
     default_headers: Mapping[str, str] = field(default_factory=dict, repr=False)

@@ -46,7 +46,8 @@ class BodyOptions(PostOptions, total=False):
     """The keyword arguments of ``post``, ``put``, ``patch``, ``delete`` and ``request``."""
 
     files: Any
-    """A multipart form, built in memory: ``{"photo": ("a.png", file, "image/png")}``."""
+    """``{"photo": ("a.png", file, "image/png")}`` sends a multipart form, as ``requests`` does,
+    with ``data`` for its other fields. The body is built in memory."""
     idempotent: bool | None
     """Whether it may be sent again. By default GET, HEAD, PUT, DELETE, OPTIONS and TRACE may."""
 

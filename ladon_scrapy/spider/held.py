@@ -2,7 +2,7 @@
 
 It has either filtered such an item out or is holding it back, and only time tells which. An item
 is known again only as the very same object. Until then its leaf is pending, so a kill costs a
-second fetch and no record. docs/scrapy.md states the rule for users.
+second fetch and no record. docs/reference/scrapy.md states the rule for users.
 """
 
 from collections import OrderedDict

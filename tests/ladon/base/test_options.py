@@ -1,12 +1,10 @@
 from dataclasses import dataclass
 
 import pytest
-from running import REPO
 
 from ladon import RunConfig
 from ladon.base.options import Count, check_options, option, options_of
 from ladon_scrapy.cli.parser import build_parser
-from ladon_scrapy.cli.reference import options_page
 from ladon_scrapy.spider.arguments import OPTIONS, Arguments
 
 
@@ -53,8 +51,3 @@ def test_a_key_is_a_string_or_a_sequence(key):
 def test_a_bad_value_is_refused_by_name(fields):
     with pytest.raises(ValueError, match=f"^{next(iter(fields))} "):
         RunConfig(**fields)
-
-
-def test_the_reference_page_is_current():
-    how = "run `python -m ladon_scrapy.cli.reference > docs/options.md`"
-    assert (REPO / "docs/options.md").read_text() == options_page(), how
