@@ -67,6 +67,9 @@ def ladon(place, table):
     from ladon.jobs.records import StoredRecord
     from ladon_scrapy.feeds.tables.feed import DatabaseFeed, Exporter
     from ladon_scrapy.feeds.targets import named_feed
+    from ladon_scrapy.spider.process import tune_collector
+
+    tune_collector()  # as `ladon run` does
 
     def load(rows, is_update):
         uri, options = named_feed(f"{place}#shop.{table}", {"mode": "overwrite"})
