@@ -224,7 +224,7 @@ class Summary:
         if self.postponed:
             advice = "to fetch what was left, run the same command again"
             if self.totals.update:
-                advice += " without --update (-a update=1), which would start from the top"
+                advice += " without --update (-a update=1); with it, it starts from the top"
             lines.append(advice)
         if self.counts.failed or self.counts.failed_branches or not self.postponed:
             lines.append(
