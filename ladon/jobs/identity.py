@@ -28,9 +28,15 @@ def identity_of(work: Work, stages: Stages) -> dict[str, str]:
 
 
 def roots_of(work: Work) -> str:
-    """A hash of the refs that stand in for discovery. A refresh or an update may bring others."""
+    """A hash of the refs that stand in for discovery. A refresh or an update may bring others.
+
+    A plugin that was built in Python may show what decides its roots, as ``job_arguments``.
+    """
     refs = work.roots if work.plan is None else work.plan.leaves
-    return "none" if refs is None else _digest(map(_ref_text, refs))
+    if refs is not None:
+        return _digest(map(_ref_text, refs))
+    arguments = None if work.plugin_args else getattr(work.plugin, "job_arguments", None)
+    return "none" if arguments is None else f"those of the arguments {_digest([arguments])}"
 
 
 def code_of(work: Work, stages: Stages) -> int:

@@ -120,6 +120,9 @@ class Job:
             if is_resumed and draft.mode is not Mode.FIRST and not draft.is_copy:
                 self.resumed_update = datetime.fromtimestamp(draft.began, UTC)
             opening.name_by_key(self._db, state, keys)
+        is_discovered = self._work.roots is None and self._work.plan is None
+        if is_discovered and self._draft.roots == "none":  # its plugin showed no arguments then
+            self._draft.roots = request.roots
         self._check_is_same("roots", self._draft.roots, request.roots)
         self._check_classes()
         self._run = self._ledger.begin_run()

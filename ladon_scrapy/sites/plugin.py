@@ -41,11 +41,14 @@ class _Rules:
             folder, subdomains=self.subdomains, allow=self.allow, deny=self.deny, start=start
         )
 
+    def values(self) -> tuple[object, ...]:
+        maker = self.maker
+        choices = maker.fields, maker.content, maker.types, self.allow, self.deny
+        return choices, self.subdomains, self.sitemap
+
     def digest(self, obeys_tags: bool) -> str:
         """It is part of every ref, so that a job reuses nothing that other rules have made."""
-        maker = self.maker
-        values = maker.fields, maker.content, maker.types, self.allow, self.deny
-        text = repr((values, self.subdomains, self.sitemap, obeys_tags, __version__))
+        text = repr((*self.values(), obeys_tags, __version__))
         return hashlib.blake2b(text.encode(errors="replace"), digest_size=4).hexdigest()
 
 
@@ -116,6 +119,11 @@ class SitePlugin:
             )
         except ValueError as error:
             raise UsageError(str(error)) from None
+
+    @property
+    def job_arguments(self) -> str:
+        """A job that was made with others is refused, unless the run updates it."""
+        return ascii((self._url, self._urls, self._rules.values()))
 
     def start_report(self) -> SiteReport:
         return SiteReport()
