@@ -1,1 +1,1 @@
-__version__ = "0.5.0+scrapy.1"
+__version__ = "0.6.0+scrapy.1"
