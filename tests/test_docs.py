@@ -136,7 +136,7 @@ def prose_of(page):
     return re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
 
 
-@pytest.mark.parametrize("page", [REPO / "README.md", *PAGES], ids=name_of)
+@pytest.mark.parametrize("page", [*sorted(REPO.glob("*.md")), *PAGES], ids=name_of)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose_of(page)):
         path = page.parent / target if target else page
