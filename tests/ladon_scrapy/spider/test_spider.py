@@ -2,12 +2,13 @@ import asyncio
 import json
 import sys
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from running import crawl, read_feed, scrapy_crawl, tree_arguments
+from running import crawl, read_feed, scrapy_crawl, tree_arguments, until
 from scrapy import Request, signals
 from scrapy.exceptions import DropItem, IgnoreRequest
 from scrapy.http import Response
@@ -54,12 +55,17 @@ def test_robots_and_autothrottle_are_on_by_default(site):
 
 def test_no_leaf_starts_before_its_root_and_all_earlier_ones_are_expanded(site):
     plant(site, 3, 2, 2)
-    site.routes["/1/1"] = reply({"path": "/1/1", "children": ["/1/1/0"]}, delay=0.5)
-    crawl(Tree(site.url, 2))
-    at = {hit.path: hit.at for hit in site.hits}
-    released = at["/1/1"] + 0.5
-    assert at["/0/0/0"] < released and at["/2/1"] < released
-    assert min(at["/1/0/0"], at["/2/0/0"]) >= released
+    before_the_answer = []
+
+    def answer_last(call):
+        until(lambda: site.to("/0/0/0") and site.to("/2/1"))
+        time.sleep(0.2)  # for a leaf that should not start
+        before_the_answer.extend(site.paths)
+        reply({"path": "/1/1", "children": ["/1/1/0"]})(call)
+
+    site.routes["/1/1"] = answer_last
+    assert crawl(Tree(site.url, 2)).reason == "finished"
+    assert {path[:2] for path in before_the_answer if path.count("/") == 3} == {"/0"}
 
 
 def test_the_look_ahead_is_bounded():
