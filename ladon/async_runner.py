@@ -10,12 +10,11 @@ from ladon.networking.protocols import AsyncHttpClientProtocol
 from ladon.plan import CrawlPlan
 from ladon.plugins.async_protocol import AsyncCrawlPlugin
 from ladon.results import PluginRunResult, RunResult
-from ladon.runner import LeafRefT, RecordT, TopRefT
 
 __all__ = ["async_run_crawl", "async_run_plugin", "execute_plan", "plan_crawl"]
 
 
-async def async_run_crawl(
+async def async_run_crawl[TopRefT, LeafRefT, RecordT](
     top_ref: TopRefT,
     plugin: AsyncCrawlPlugin[TopRefT, LeafRefT, RecordT],
     client: AsyncHttpClientProtocol,
@@ -27,7 +26,7 @@ async def async_run_crawl(
     return (await run.run_async()).result()
 
 
-async def async_run_plugin(
+async def async_run_plugin[LeafRefT, RecordT](
     plugin: AsyncCrawlPlugin[Any, LeafRefT, RecordT],
     client: AsyncHttpClientProtocol,
     config: RunConfig,
@@ -38,7 +37,7 @@ async def async_run_plugin(
     return (await run.run_async()).plugin_result()
 
 
-async def plan_crawl(
+async def plan_crawl[TopRefT, LeafRefT](
     top_ref: TopRefT,
     plugin: AsyncCrawlPlugin[TopRefT, LeafRefT, Any],
     client: AsyncHttpClientProtocol,
@@ -48,7 +47,7 @@ async def plan_crawl(
     return (await run.run_async()).plan()
 
 
-async def execute_plan(
+async def execute_plan[LeafRefT, RecordT](
     plan: CrawlPlan[LeafRefT],
     plugin: AsyncCrawlPlugin[Any, LeafRefT, RecordT],
     client: AsyncHttpClientProtocol,

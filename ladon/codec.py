@@ -84,6 +84,7 @@ _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset, "deque": deque}
 _MAPPINGS: dict[str, type] = {
     "dict": dict,
+    "frozendict": frozendict,
     "readonly": MappingProxyType,
     "ordered": OrderedDict,
     "counter": Counter,

@@ -25,6 +25,8 @@ from ladon.networking.calls import AsyncCalls, SyncCalls
 from ladon.networking.embedding import EmbeddingClient
 from ladon.networking.policy import request_defaults_of
 from ladon.results import PluginRunResult, RunResult
+lazy from ladon.jobs.activity import showing_activity
+lazy from ladon.jobs.job import Job
 
 
 class LibraryRun(RunLifecycle):
@@ -111,17 +113,12 @@ class LibraryRun(RunLifecycle):
         )
 
     def _open_job(self, work: Work, stages: Stages, keys: RecordKeys | None) -> OpenJob:
-        from ladon.jobs.job import Job  # not at the top, where it would slow `import ladon`
-
         has_callback = self._callback is not None  # which may add a database's id to a record
         return Job(work, stages, keys, lists_failures=True, keeps_text=has_callback)
 
     def _showing_activity(self, traversal: Traversal) -> AbstractContextManager[None]:
         if self.job is None:
             return nullcontext()
-        from ladon.jobs.activity import showing_activity
-        from ladon.jobs.job import Job
-
         client = self._client
         paused_hosts = client.paused_hosts if isinstance(client, EmbeddingClient) else dict
         return showing_activity(cast(Job, self.job), traversal, paused_hosts)

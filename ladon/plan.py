@@ -8,10 +8,9 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, Self
+from typing import Any, Generic, Self, TypeVar
 
 import orjson
-from typing_extensions import TypeVar
 
 from ladon import codec
 from ladon.base.errors import ExplainedError
@@ -58,7 +57,7 @@ class CrawlPlan(Generic[LeafRefT_co]):
             file.writelines(hide(_line(leaf, "leaf", **start)).encode() for leaf in self.leaves)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "CrawlPlan[Any]":
+    def load(cls, path: str | os.PathLike[str]) -> CrawlPlan[Any]:
         """Read a plan. The modules that define its refs' classes must be imported already."""
         try:
             with open(path, encoding="utf-8-sig") as file:

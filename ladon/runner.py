@@ -1,7 +1,7 @@
 """The sync runners. Stages and callbacks run on the caller's thread."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from ladon.engine.config import RunConfig
 from ladon.engine.lifecycle import Work
@@ -24,12 +24,8 @@ __all__ = [
     "run_plugin",
 ]
 
-TopRefT = TypeVar("TopRefT")
-LeafRefT = TypeVar("LeafRefT")
-RecordT = TypeVar("RecordT")
 
-
-def run_crawl(
+def run_crawl[TopRefT, LeafRefT, RecordT](
     top_ref: TopRefT,
     plugin: CrawlPlugin[TopRefT, LeafRefT, RecordT],
     client: SyncHttpClientProtocol,
@@ -40,7 +36,7 @@ def run_crawl(
     return LibraryRun("run_crawl", Work(plugin, config, [top_ref]), client, on_leaf).run().result()
 
 
-def run_plugin(
+def run_plugin[LeafRefT, RecordT](
     plugin: CrawlPlugin[Any, LeafRefT, RecordT],
     client: SyncHttpClientProtocol,
     config: RunConfig,
@@ -50,7 +46,7 @@ def run_plugin(
     return LibraryRun("run_plugin", Work(plugin, config), client, on_leaf).run().plugin_result()
 
 
-def plan_crawl_sync(
+def plan_crawl_sync[TopRefT, LeafRefT](
     top_ref: TopRefT, plugin: CrawlPlugin[TopRefT, LeafRefT, Any], client: SyncHttpClientProtocol
 ) -> CrawlPlan[LeafRefT]:
     """Expand one root and list its leaves. The sink is not called."""
@@ -58,7 +54,7 @@ def plan_crawl_sync(
     return LibraryRun("plan_crawl_sync", work, client).run().plan()
 
 
-def execute_plan_sync(
+def execute_plan_sync[LeafRefT, RecordT](
     plan: CrawlPlan[LeafRefT],
     plugin: CrawlPlugin[Any, LeafRefT, RecordT],
     client: SyncHttpClientProtocol,

@@ -65,7 +65,7 @@ class LocalFileStorage:
     def read(self, key: str) -> bytes:
         try:
             return self._path(key).read_bytes()
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        except FileNotFoundError, NotADirectoryError, IsADirectoryError:
             raise StorageKeyNotFoundError(f"nothing is stored under {key!r}") from None
         except OSError as error:
             raise StorageReadError(f"cannot read {key!r}: {error}") from error

@@ -1,11 +1,6 @@
 """The line that brings the ``ladon`` spider into someone else's project."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from scrapy.settings import BaseSettings
+lazy from scrapy.settings import BaseSettings
 
 
 class Addon:

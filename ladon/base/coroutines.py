@@ -1,12 +1,10 @@
 """Lets one async implementation serve sync callers too."""
 
 from collections.abc import Coroutine
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def finish_now(work: Coroutine[Any, Any, T]) -> T:
+def finish_now[T](work: Coroutine[Any, Any, T]) -> T:
     """The value of a coroutine that never has to wait."""
     try:
         work.send(None)

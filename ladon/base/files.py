@@ -12,6 +12,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
+lazy from filelock import FileLock
+
 HAS_FLOCK = sys.platform != "win32"
 """Windows cannot rename or delete a file that is open, so there a file's lock is one beside it."""
 
@@ -50,8 +52,6 @@ def _is_at(fd: int, path: Path) -> bool:
 
 
 def _lock_beside(path: Path) -> Any:
-    from filelock import FileLock
-
     return FileLock(path.with_name(f"{_draft_prefix(path)}lock"), thread_local=False)
 
 

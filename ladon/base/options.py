@@ -13,11 +13,9 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ladon.base.errors import UsageError
-
-T = TypeVar("T")
 
 CRAWLING = ("run", "crawl")
 """The commands that make records."""
@@ -223,7 +221,7 @@ class Option:
         return self.kind.parse(self.name, given)
 
 
-def option(
+def option[T](
     default: T,
     kind: Kind,
     help: str,

@@ -7,9 +7,8 @@ import types
 from collections import deque
 from collections.abc import Awaitable, Coroutine, Generator
 from concurrent.futures import Future
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
-T = TypeVar("T")
 Work = Coroutine[Any, Any, None]
 
 
@@ -25,7 +24,7 @@ class Driver(Protocol):
     def spawn(self, work: Work) -> None:
         """Run this beside the work already spawned."""
 
-    def wait(self, future: Future[T]) -> Awaitable[T]:
+    def wait[T](self, future: Future[T]) -> Awaitable[T]:
         """A way for spawned work to wait for a future, which any thread may complete."""
 
 
@@ -40,7 +39,7 @@ class LoopDriver:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    def wait(self, future: Future[T]) -> Awaitable[T]:
+    def wait[T](self, future: Future[T]) -> Awaitable[T]:
         return asyncio.wrap_future(future)
 
     async def run(self, whole: Drivable) -> None:
@@ -69,7 +68,7 @@ class ThreadDriver:
         self._fresh.append(work)
 
     @types.coroutine
-    def wait(self, future: Future[T]) -> Generator[Future[T], None, T]:
+    def wait[T](self, future: Future[T]) -> Generator[Future[T], None, T]:
         yield future
         return future.result()
 

@@ -45,7 +45,7 @@ class FieldCounts:
         """Of the records in which the field is filled in."""
         return self.filled.get(name, 0) / self.records if self.records else 0.0
 
-    def suspects(self, before: "FieldCounts | None") -> dict[str, str]:
+    def suspects(self, before: FieldCounts | None) -> dict[str, str]:
         """The fields that are empty in every record, or far emptier than before, and how so."""
         found = {}
         for name in self.filled if self.records else ():

@@ -5,13 +5,11 @@ All of it stays on one thread, and only one call runs at any moment.
 
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 from greenlet import getcurrent, greenlet
 
 from ladon.engine.drivers import Driver
-
-T = TypeVar("T")
 
 
 class StageGreenlet(greenlet):  # type: ignore[misc]
@@ -31,13 +29,13 @@ class StageGreenlet(greenlet):  # type: ignore[misc]
             del function, args
             function, args = self._to_parent(outcome)
 
-    def wait(self, awaitable: Awaitable[T]) -> T:
+    def wait[T](self, awaitable: Awaitable[T]) -> T:
         """Let other calls run until the awaitable is done."""
         self.waiting = True
         value: T = self._to_parent(awaitable)
         return value
 
-    def result_of(self, future: Future[T]) -> T:
+    def result_of[T](self, future: Future[T]) -> T:
         return self.wait(self.driver.wait(future))
 
     def _to_parent(self, message: object) -> Any:

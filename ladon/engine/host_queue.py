@@ -3,16 +3,13 @@
 import sys
 from collections import deque
 from collections.abc import Iterator
-from typing import Generic, TypeVar
 
 from ladon.engine.nodes import Branch, Leaf
 from ladon.networking.urls import host_of
 from ladon.plugins.models import url_of
 
-NodeT = TypeVar("NodeT", Branch, Leaf)
 
-
-class PerHostQueue(Generic[NodeT]):
+class PerHostQueue[NodeT: (Branch, Leaf)]:
     """Hands out nodes in the order they came, passing over those whose host has ``width`` running.
 
     A ref that shows no URL is never passed over. At most ``depth`` nodes are set aside; the rest

@@ -1,7 +1,5 @@
 """The nodes of a crawl, and what is counted about them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

@@ -4,16 +4,12 @@ import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import ParamSpec, TypeVar
 
 from ladon.engine.greenlets import current_greenlet
 from ladon.engine.stages import is_async
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+def in_thread[**P, T](function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """In a sync stage or callback, make a blocking call while the run's other calls go on.
 
     It returns what the function returns, and raises what it raises. Where calls do not overlap,

@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterator
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ladon.jobs.reader import JobReader
+lazy from ladon.jobs.reader import JobReader
 
 
 class JobRecords:
@@ -17,11 +16,7 @@ class JobRecords:
         with self._open():  # so that a wrong folder is an error now
             pass
 
-    def _open(self) -> "JobReader":
-        from ladon.jobs.reader import (
-            JobReader,
-        )  # not at the top, where it would slow `import ladon`
-
+    def _open(self) -> JobReader:
         return JobReader(self._folder)
 
     def __iter__(self) -> Iterator[Any]:

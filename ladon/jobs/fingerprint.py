@@ -98,7 +98,7 @@ def _source(name: str) -> tuple[str | None, str]:
         if spec is None or not hasattr(spec.loader, "get_source"):
             return None, ""
         return spec.loader.get_source(name), spec.parent or ""  # type: ignore[union-attr]
-    except (ImportError, KeyError, SyntaxError, UnicodeError):  # it could not be imported now
+    except ImportError, KeyError, SyntaxError, UnicodeError:  # it could not be imported now
         return None, ""
 
 

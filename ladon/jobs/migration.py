@@ -7,6 +7,7 @@ from ladon.jobs.database import VERSION, run_script, version_of
 from ladon.jobs.ledger import Ledger
 from ladon.jobs.nodes import Expansions
 from ladon.jobs.records import Records
+lazy from ladon.jobs.version_2 import Version2
 
 _FROM_1_TO_2 = """
 ALTER TABLE runs ADD COLUMN counts TEXT;
@@ -42,8 +43,6 @@ def migrate(db: sqlite3.Connection) -> None:
     version = version_of(db)
     if version == VERSION:
         return
-    from ladon.jobs.version_2 import Version2  # not at the top, where every run would load it
-
     if version == 1:
         run_script(db, _FROM_1_TO_2)
     db.execute("ALTER TABLE records RENAME TO old_records")

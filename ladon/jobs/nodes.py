@@ -145,7 +145,7 @@ class NodeTable:
     def drop(self) -> None:
         self._db.execute(f"DROP TABLE {self.name}")
 
-    def frozen(self) -> "NodeTable":
+    def frozen(self) -> NodeTable:
         """A temporary copy to look nodes up in, so that no index slows the writes to this one."""
         self._db.execute(f"CREATE TEMP TABLE earlier ({_NODE_COLUMNS})")
         self._db.execute(f"INSERT INTO earlier SELECT * FROM {self.name}")
@@ -177,7 +177,7 @@ class NodeTable:
         self,
         column: Literal["ref_hash", "name"],
         values: Sequence[bytes],
-        unless_in: "NodeTable | None",
+        unless_in: NodeTable | None,
         *,
         parent: int | None = None,
         head: int | None = None,
@@ -213,7 +213,7 @@ class NodeTable:
         """Each pair is a number of planned leaves, and their branch."""
         self._db.executemany(f"UPDATE {self.name} SET leaves = ? WHERE id = ?", counts)
 
-    def copy_reached(self, snapshot: "NodeTable") -> None:
+    def copy_reached(self, snapshot: NodeTable) -> None:
         """Make this table what the snapshot's was before anything was carried over to it."""
         columns = ",".join(Node._fields).replace("origin", str(Origin.OLD))
         self._db.execute(
@@ -287,14 +287,14 @@ class NodeTable:
         query = f"SELECT count(*) FROM {self.name} WHERE origin = {Origin.VERSION} AND id > 0"
         return int(self._db.execute(query).fetchone()[0])
 
-    def count_new_leaves(self, snapshot: "NodeTable") -> int:
+    def count_new_leaves(self, snapshot: NodeTable) -> int:
         query = (
             f"SELECT count(*) FROM {self.name} "
             f"WHERE level IS NULL AND id NOT IN (SELECT id FROM {snapshot.name})"
         )
         return int(self._db.execute(query).fetchone()[0])
 
-    def count_leaves_not_listed_in(self, other: "NodeTable") -> int:
+    def count_leaves_not_listed_in(self, other: NodeTable) -> int:
         query = (
             f"SELECT count(*) FROM {self.name} AS own LEFT JOIN {other.name} AS other USING (id) "
             f"WHERE own.level IS NULL AND own.origin != {Origin.UNLISTED} "
@@ -320,7 +320,7 @@ class NodeTable:
             (level,),
         )
 
-    def unread_listings(self, snapshot: "NodeTable") -> set[int]:
+    def unread_listings(self, snapshot: NodeTable) -> set[int]:
         """The heads, now and in the snapshot, of the listings of which a page could not be read."""
         rows = self._db.execute(
             f"SELECT own.head, old.head FROM {self.name} AS own "
@@ -337,12 +337,12 @@ class NodeTable:
         self._db.execute("DROP TABLE heads")
         return pages
 
-    def missing_from(self, draft: "NodeTable") -> Iterator[Node]:
+    def missing_from(self, draft: NodeTable) -> Iterator[Node]:
         """The nodes that the draft has not met, and that have something to keep."""
         query = f"SELECT * FROM {self.name} AS old WHERE {_worth_keeping(draft)}"
         return map(Node._make, self._db.execute(query))
 
-    def keep_unlisted(self, snapshot: "NodeTable", origin: int, *, pages_accumulate: bool) -> None:
+    def keep_unlisted(self, snapshot: NodeTable, origin: int, *, pages_accumulate: bool) -> None:
         """Take over the leaves that this crawl has not met, with the branches that lead to them.
 
         What only a gone branch listed is left out. A page whose rows accumulate is not its rows,
@@ -374,7 +374,7 @@ class NodeTable:
             """,
         )
 
-    def keep(self, snapshot: "NodeTable", nodes: Iterable[tuple[int, int]]) -> None:
+    def keep(self, snapshot: NodeTable, nodes: Iterable[tuple[int, int]]) -> None:
         """Take nodes over from the snapshot. Each pair is a new parent, and the node."""
         self._db.executemany(
             f"INSERT INTO {self.name} SELECT {_kept_columns(Origin.KEPT, '?')} "

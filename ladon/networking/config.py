@@ -6,6 +6,9 @@ from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, Literal
 
+lazy from cssselect import SelectorError
+lazy from parsel import Selector
+
 from ladon.base.errors import UsageError
 from ladon.base.options import FETCHING, CommaSeparated, Count, Text, check_options, option
 from ladon.networking.addresses import parse_exemption
@@ -29,9 +32,6 @@ def is_seconds(value: object) -> bool:
 
 class _Selector(Text):
     def check(self, name: str, value: Any) -> Any:
-        from cssselect import SelectorError
-        from parsel import Selector  # only now, since it would slow `import ladon`
-
         css = super().check(name, value)
         try:
             Selector(text="<p>").css(css)

@@ -90,7 +90,7 @@ class _Response:
         # Parsed as ASCII, or a value would lose the Unicode spaces at its ends.
         self._values = [value.decode("ascii", "surrogateescape") for value in values]
 
-    def info(self) -> "_Response":
+    def info(self) -> _Response:
         return self
 
     def get_all(self, name: str, default: list[str]) -> list[str]:

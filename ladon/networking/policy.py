@@ -1,14 +1,10 @@
 """A client's config, its cookies and its state for each host. These outlive any one engine."""
 
-from typing import TYPE_CHECKING
-
 from ladon.networking.addresses import FirstContact
 from ladon.networking.circuit_breaker import CircuitBreaker, CircuitState
 from ladon.networking.config import HttpClientConfig, is_seconds, require
 from ladon.networking.urls import host_of
-
-if TYPE_CHECKING:
-    from ladon.networking.cookies import CookieJar
+lazy from ladon.networking.cookies import CookieJar
 
 
 class Policy:
@@ -23,9 +19,7 @@ class Policy:
         """Set if the client serves one run only. Otherwise each call brings its run's."""
 
     @property
-    def cookies(self) -> "CookieJar":
-        from ladon.networking.cookies import CookieJar
-
+    def cookies(self) -> CookieJar:
         # setdefault is atomic, so the engine's thread and the caller's get the same jar.
         if "_jar" not in vars(self):
             vars(self).setdefault("_jar", CookieJar())
@@ -55,7 +49,7 @@ class HostControls:
     _policy: Policy
 
     @property
-    def cookies(self) -> "CookieJar":
+    def cookies(self) -> CookieJar:
         """The cookies that responses have set and that requests carry. It can be changed."""
         return self._policy.cookies
 

@@ -1,14 +1,12 @@
 """The client that a stage is handed, and the options of its calls."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Protocol, TypedDict, Unpack, runtime_checkable
+from typing import Any, Protocol, TypedDict, Unpack, runtime_checkable
 
 from ladon.networking.download import Download
 from ladon.networking.render import RenderChoice
 from ladon.networking.types import Result
-
-if TYPE_CHECKING:
-    from ladon.networking.cookies import CookieJar
+lazy from ladon.networking.cookies import CookieJar
 
 
 class CallOptions(TypedDict, total=False):
@@ -86,7 +84,7 @@ class FullSyncHttpClientProtocol(SyncHttpClientProtocol, Protocol):
     """What every client of Ladon's has. A stage narrows its client to this with ``isinstance``."""
 
     @property
-    def cookies(self) -> "CookieJar": ...
+    def cookies(self) -> CookieJar: ...
 
     def request(self, method: str, url: str, **options: Unpack[BodyOptions]) -> Result[bytes]: ...
 
@@ -104,7 +102,7 @@ class FullAsyncHttpClientProtocol(AsyncHttpClientProtocol, Protocol):
     """What every async client of Ladon's has."""
 
     @property
-    def cookies(self) -> "CookieJar": ...
+    def cookies(self) -> CookieJar: ...
 
     async def request(
         self, method: str, url: str, **options: Unpack[BodyOptions]

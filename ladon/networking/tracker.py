@@ -34,11 +34,11 @@ class ErrorPageMeta(dict[str, Any]):
         return self.status
 
     def get(self, key: str, default: Any = None, /) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
+        return self[key] if key in self else default
 
 
 def _noticed(operation: Callable[[int, Any], Any]) -> Any:
-    def compare(status: "_CopiedStatus", other: object) -> Any:
+    def compare(status: _CopiedStatus, other: object) -> Any:
         status.meta.status_was_read = True
         return operation(status, other)
 
@@ -114,7 +114,7 @@ class ResponseTracker:
         role: str = "consume",
         validator: Validator | None = None,
         last_update: datetime | None = None,
-        outer: "ResponseTracker | None" = None,
+        outer: ResponseTracker | None = None,
     ) -> None:
         self.role = role
         self.validator = validator

@@ -2,14 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic
-
-from typing_extensions import TypeVar
+from typing import Any, Generic, TypeVar
 
 T_co = TypeVar("T_co", covariant=True, default=bytes)
 E_co = TypeVar("E_co", covariant=True, bound=Exception, default=Exception)
-T = TypeVar("T")
-E = TypeVar("E", bound=Exception)
 
 
 @dataclass(frozen=True)
@@ -32,12 +28,12 @@ class Result(Generic[T_co, E_co]):
         return self.error is None
 
 
-def Ok(value: T, meta: Mapping[str, Any] | None = None) -> Result[T, Any]:
+def Ok[T](value: T, meta: Mapping[str, Any] | None = None) -> Result[T, Any]:
     """A result that holds a value."""
     return Result(value, None, dict(meta or {}))
 
 
-def Err(error: E, meta: Mapping[str, Any] | None = None) -> Result[Any, E]:
+def Err[E: Exception](error: E, meta: Mapping[str, Any] | None = None) -> Result[Any, E]:
     """A result that holds an error."""
     return Result(None, error, dict(meta or {}))
 

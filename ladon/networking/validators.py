@@ -32,7 +32,7 @@ class Validator(NamedTuple):
     value: str
 
     @classmethod
-    def of(cls, call: Call, meta: Mapping[str, Any]) -> "Validator | None":
+    def of(cls, call: Call, meta: Mapping[str, Any]) -> Validator | None:
         """Of a call that got a 200."""
         # A flag means that a browser or a service made the response, of more than that one page.
         if call.method != "GET" or set(meta.get("flags", ())) - {"cached"}:

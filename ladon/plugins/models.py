@@ -2,10 +2,9 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, cast
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
-from typing_extensions import TypeVar
-
+# Variance is declared, since a checker infers none for a dataclass with __replace__.
 RawT_co = TypeVar("RawT_co", covariant=True, default=Mapping[str, object])
 RecordT_co = TypeVar("RecordT_co", covariant=True, default=object)
 ChildRawT_co = TypeVar("ChildRawT_co", covariant=True, default=Any)

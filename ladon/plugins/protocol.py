@@ -1,9 +1,7 @@
 """The shape of a sync adapter. Adapters match these by structure and need not inherit."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
-
-from typing_extensions import TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from ladon.networking.protocols import SyncHttpClientProtocol
 from ladon.plugins.models import ChildRawT_co, Expansion, RecordT_co

@@ -139,7 +139,7 @@ def _audience(call: Call) -> Hashable:
 async def _cleared(tab: Tab, origins: set[str]) -> bool:
     try:
         await asyncio.wait_for(tab.clear(origins), _CLEAR_SECONDS)
-    except (TimeoutError, TabLostError, PageLeftError, StepError):
+    except TimeoutError, TabLostError, PageLeftError, StepError:
         return False
     return True
 

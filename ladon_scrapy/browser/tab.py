@@ -71,7 +71,7 @@ class Tab:
         session.on("Network.webSocketCreated", partial(self._tell, "opened_socket"))
 
     @classmethod
-    async def open(cls, browser: Browser, locale: str | None) -> "Tab":
+    async def open(cls, browser: Browser, locale: str | None) -> Tab:
         context = await browser.new_context(
             service_workers="block", accept_downloads=False, locale=locale
         )

@@ -194,14 +194,14 @@ class Traffic:
             return False
         return request.kind in (*_DATA, *_STATIC, "Preflight", "Other")  # a worker's script
 
-    def _served(self, task: "asyncio.Task[None]") -> None:
+    def _served(self, task: asyncio.Task[None]) -> None:
         del self._serving[task]
         self._changed.set()
         error = None if task.cancelled() else task.exception()
         if error is not None:
             self._fail(error)
 
-    def _given_up(self, task: "asyncio.Task[None]", request: _Request) -> None:
+    def _given_up(self, task: asyncio.Task[None], request: _Request) -> None:
         if not request.is_awaited:
             return
         task.cancel()

@@ -19,6 +19,7 @@ from ladon_scrapy.spider.arguments import OPTIONS
 from ladon_scrapy.spider.setup import add_client_options
 from ladon_scrapy.spider.spider import LadonSpider
 from ladon_scrapy.spider.summary import Summary
+lazy from ladon_scrapy.workers.local import fork_ahead
 
 _EXIT_CODES: dict[Outcome | None, int] = {
     Outcome.FINISHED: 0,
@@ -90,8 +91,6 @@ def _crawl(options: Namespace, settings: Settings) -> Summary:
 
 def fork_workers(count: str | None) -> None:
     if count is not None:
-        from ladon_scrapy.workers.local import fork_ahead
-
         fork_ahead(OPTIONS["workers"].parse(count))
 
 

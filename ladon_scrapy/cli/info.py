@@ -8,6 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from ladon.base.errors import UsageError
 from ladon.base.extras import EXTRAS
 from ladon.version import __version__
+lazy from ladon_scrapy.demo import shop
 
 
 def info(options: Namespace) -> int:
@@ -26,8 +27,6 @@ def info(options: Namespace) -> int:
 
 
 def demo(options: Namespace) -> int:
-    from ladon_scrapy.demo import shop
-
     if not 1 <= options.day <= 1000:
         raise UsageError(f"--day must be from 1 to 1000, got {options.day}")
     port = shop.PORT if options.port is None else options.port

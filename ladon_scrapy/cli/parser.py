@@ -5,6 +5,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+lazy from ladon.version import __version__
+lazy from ladon_scrapy.spider.arguments import OPTIONS
+
 _EXIT_CODES = (
     "exit codes: 0 clean, 1 fatal or bad usage, 2 some failures, 3 not ready, 4 a check failed, "
     "130 stopped"
@@ -31,8 +34,6 @@ class _Parser(argparse.ArgumentParser):
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        from ladon.version import __version__
-
         sys.stdout.write(f"ladon {__version__}\n")
         parser.exit()
 
@@ -159,8 +160,6 @@ def _setting_flags(parser: argparse.ArgumentParser) -> None:
 
 def _declared_flags(parser: argparse.ArgumentParser, command: str) -> None:
     """The flags that stand for spider arguments. The spider parses their values."""
-    from ladon_scrapy.spider.arguments import OPTIONS
-
     groups = {}
     for option in OPTIONS.values():
         if command not in option.commands:

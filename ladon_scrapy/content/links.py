@@ -51,7 +51,7 @@ def prepare_links(root: Element, resolve: Resolve) -> None:
         del element.attrs["title"]
 
 
-def _prepare_image(image: Element, urls: "_Urls") -> None:
+def _prepare_image(image: Element, urls: _Urls) -> None:
     """A lazily loaded image has a placeholder in ``src``, and its address in another attribute."""
     for name in _IMAGE_SOURCES:
         source = image.attr(name)

@@ -26,7 +26,7 @@ _LOGIN_PAGE = html(
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: "_Server"
+    server: _Server
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -71,7 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
         paths = [None, *(article.path for article in articles())]
         try:
             start = paths.index(json.loads(body).get("after"))
-        except (ValueError, AttributeError):
+        except ValueError, AttributeError:
             self._send(400, '{"error": "after must be null or a cursor"}', kind="application/json")
             return
         end = start + _API_PAGE_SIZE

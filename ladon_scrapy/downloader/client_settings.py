@@ -22,6 +22,7 @@ from ladon.networking.policy import Policy
 from ladon.networking.proxy_pool import RoundRobinProxyPool
 from ladon_scrapy.downloader.defaults import FORCED, HANDLER
 from ladon_scrapy.downloader.recording_file import open_recording
+lazy from ladon_scrapy.http11.curl_transport import browser_named
 
 _FIELDS = [field.name for field in dataclasses.fields(HttpClientConfig)]
 # The other fields have no setting of Scrapy's. Our components read them from the config.
@@ -101,8 +102,6 @@ def _apply(
         settings.set("HTTPPROXY_ENABLED", True, FORCED)
     if config.impersonate:
         require_extra("cffi")
-        from ladon_scrapy.http11.curl_transport import browser_named
-
         settings.set("LADON_IMPERSONATE", browser_named(config.impersonate), FORCED)
         settings.setdict({"USER_AGENT": None, "DEFAULT_REQUEST_HEADERS": {}}, _ADDON)
         if settings.getwithbase("DOWNLOAD_HANDLERS")["https"] != HANDLER:

@@ -95,4 +95,4 @@ def keep_handlers(settings: BaseSettings) -> None:
     """Without a reactor, Scrapy writes handlers of its own over those in the base."""
     chosen = settings["DOWNLOAD_HANDLERS"]
     for scheme, handler in _HANDLERS.items():
-        chosen.set(scheme, chosen[scheme] if scheme in chosen else handler, "project")  # noqa: SIM401
+        chosen.set(scheme, chosen[scheme] if scheme in chosen else handler, "project")

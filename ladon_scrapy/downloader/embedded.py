@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from typing import Any, cast
 
 from scrapy.settings import Settings, default_settings
+lazy import uvloop
 
 from ladon.base.errors import FatalCallError, UsageError
 from ladon.networking.calls import Call
@@ -66,7 +67,7 @@ def _as_guest(settings: Settings) -> Settings:
 
 class _ClientSpider(BridgeSpider):
     name = "ladon"
-    ready: "asyncio.Future[Bridge]"
+    ready: asyncio.Future[Bridge]
 
     async def start(self) -> AsyncIterator[Any]:
         self.ready.set_result(bridge := Bridge(self.crawler, self))
@@ -166,7 +167,7 @@ class EngineThread:
         """False in a child that was forked after it began."""
         return self._thread.is_alive()
 
-    def submit(self, call: Call) -> "Future[Result[Any]]":
+    def submit(self, call: Call) -> Future[Result[Any]]:
         return asyncio.run_coroutine_threadsafe(self.engine.fetch(call), self._loop)
 
     def close(self) -> None:
@@ -194,6 +195,4 @@ class EngineThread:
 def new_loop() -> asyncio.AbstractEventLoop:
     if sys.platform == "win32":
         return asyncio.SelectorEventLoop()
-    import uvloop
-
     return uvloop.new_event_loop()

@@ -97,7 +97,7 @@ def _timestamp(text: str) -> float | None:
         try:
             moment = parse(text.strip())
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             continue
     return None
 

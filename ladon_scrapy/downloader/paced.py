@@ -165,11 +165,11 @@ class PacedDownloader(Downloader):
         self.controller.forget_hosts_idle_since(long_ago)
         self._sweep_at = max(_FEW_HOSTS, 2 * len(self.hosts))
 
-    def _cancel(self, done: "Deferred[Response | Request]") -> None:
+    def _cancel(self, done: Deferred[Response | Request]) -> None:
         if (task := self._fetches.get(done)) is not None:
             self._loop.call_soon(task.cancel)  # after its first step, so that it cleans up
 
-    async def _fetch(self, request: Request, done: "Deferred[Response | Request]") -> None:
+    async def _fetch(self, request: Request, done: Deferred[Response | Request]) -> None:
         pending = request.meta.get(CALL)
         outcome: Response | Request | Exception
         try:

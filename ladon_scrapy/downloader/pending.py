@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
+from typing import Any, NoReturn, Self, cast
+
+lazy from scrapy.crawler import Crawler
 
 from ladon.networking.calls import Call
 from ladon.networking.policy import Policy
 from ladon.networking.types import Result
-
-if TYPE_CHECKING:
-    from scrapy.crawler import Crawler
 
 CALL = "ladon_call"
 LOWER_MAXSIZE = "ladon_lower_maxsize"
@@ -44,7 +43,7 @@ class PendingCall:
         "watchers",
     )
 
-    def __init__(self, call: Call, future: "asyncio.Future[Any]") -> None:
+    def __init__(self, call: Call, future: asyncio.Future[Any]) -> None:
         self.call = call
         self.future = future
         self.attempts = 0
@@ -72,6 +71,6 @@ class PendingCall:
         raise TypeError("a Ladon request belongs to a call in this process and cannot be stored")
 
 
-def policy_of(crawler: "Crawler") -> Policy:
+def policy_of(crawler: Crawler) -> Policy:
     """The policy of the spider, which exists before any component does."""
     return cast(Policy, cast(Any, crawler.spider).policy)

@@ -8,6 +8,7 @@ from typing import Any
 
 from scrapy import Request
 from scrapy.settings import BaseSettings
+lazy from requests import PreparedRequest
 
 from ladon.base.errors import FatalCallError
 from ladon.networking.calls import Call
@@ -122,8 +123,6 @@ def body_of(call: Call) -> tuple[bytes, bytes | None]:
 
 
 def _multipart(call: Call) -> tuple[bytes, bytes]:
-    from requests import PreparedRequest
-
     if call.json is not None or isinstance(call.data, str | bytes) or hasattr(call.data, "read"):
         raise TypeError("files goes with form fields in data, not with json or a whole body")
     prepared: Any = PreparedRequest()

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+lazy import turbohtml
+
 from ladon.networking.types import Result
 
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
@@ -43,8 +45,6 @@ def is_script_shell(html: bytes) -> bool:
     """Whether a page has a script, and shows nothing or little but a framework's empty element."""
     if _has_much_text(html) or b"<script" not in html.lower():
         return False
-    import turbohtml  # not at the top, where a client that reads no page would wait for it
-
     tree = turbohtml.parse(html, positions=False, scripting=True)
     body = tree.select_one("body")
     if body is None or tree.select_one(_SCRIPT) is None:

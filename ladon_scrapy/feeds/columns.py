@@ -145,7 +145,7 @@ class Column:
             return Kind.JSON
         return next(iter(kinds))
 
-    def _inner_columns(self) -> list["Column"]:
+    def _inner_columns(self) -> list[Column]:
         return [self.element] if self.element else list(self.members.values())
 
     def mixes_shapes(self) -> bool:

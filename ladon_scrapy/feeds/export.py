@@ -92,7 +92,7 @@ def _replacing(
         else:
             with _other_storage(storage, options, crawler) as file:
                 yield file, lambda record: None
-    except (BrokenPipeError, ExplainedError):
+    except BrokenPipeError, ExplainedError:
         raise
     except Exception as error:  # each driver and each storage has errors of its own
         raise FeedError(complaint(uri, error)) from None

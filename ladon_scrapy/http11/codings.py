@@ -1,8 +1,8 @@
 """Content codings, decoded whole and within the size limit, or not at all."""
 
 import contextlib
-import sys
 from collections.abc import Callable, Iterable, Iterator
+from compression import zstd
 from typing import Any
 
 import brotli
@@ -13,11 +13,6 @@ from zlib_ng import zlib_ng as zlib
 from ladon_scrapy.compat import internals
 from ladon_scrapy.http11.errors import Refused, too_large
 from ladon_scrapy.http11.exchange import response_class
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 STEP = 1024 * 1024
 MOST_CODINGS = 5  # as curl. Scrapy's default of 1 would refuse a page that a proxy gzipped again
@@ -39,7 +34,7 @@ def preview(response: Response) -> Response:
         return response
     try:
         body = decoded_body(response.body, codings, _LARGEST_PREVIEW)
-    except (DecompressionError, Refused):
+    except DecompressionError, Refused:
         return response
     headers = response.headers.copy()
     del headers[b"Content-Encoding"]

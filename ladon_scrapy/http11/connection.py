@@ -52,9 +52,7 @@ class Connection(asyncio.Protocol):
         if tls := transport.get_extra_info("ssl_object"):
             self.certificate = tls.getpeercert(binary_form=True)
 
-    def send(
-        self, message: bytes, listener: Listener, *, head_only: bool
-    ) -> "asyncio.Future[None]":
+    def send(self, message: bytes, listener: Listener, *, head_only: bool) -> asyncio.Future[None]:
         """Write a request. The future is done when the listener has had the whole response."""
         done = self._done = self._loop.create_future()
         self._listener, self._head_only = listener, head_only

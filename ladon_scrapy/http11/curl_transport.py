@@ -69,7 +69,7 @@ class CurlTransport:
             curl.close()
             del callback
 
-    def _options(self, exchange: Exchange, reader: "_Reader") -> dict[CurlOpt, Any]:
+    def _options(self, exchange: Exchange, reader: _Reader) -> dict[CurlOpt, Any]:
         request, (total, connect, read) = exchange.request, exchange.timeouts
         lines = [
             (name, value)

@@ -11,6 +11,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from aiohappyeyeballs import start_connection
 from scrapy import exceptions
 from scrapy.settings import BaseSettings
+lazy from python_socks.async_.asyncio import Proxy
 
 from ladon.base.errors import MissingExtraError
 from ladon.base.extras import require_extra
@@ -157,8 +158,6 @@ async def _through_socks(
         socks = require_extra("socks")
     except MissingExtraError as error:
         raise Refused(str(error)) from None
-    from python_socks.async_.asyncio import Proxy
-
     user, password = credentials or (unquote(proxy.username or ""), unquote(proxy.password or ""))
     kind, rdns = socks.ProxyType[proxy.scheme[:6].upper()], proxy.scheme.endswith("h")
     dial = Proxy(

@@ -1,7 +1,5 @@
 """One request and its response, as a transport sees them."""
 
-from __future__ import annotations
-
 import base64
 import ipaddress
 import logging

@@ -1,7 +1,5 @@
 """The download handler: Scrapy's contract, over a transport that only moves bytes."""
 
-from __future__ import annotations
-
 import logging
 from typing import Protocol
 
@@ -13,6 +11,8 @@ from scrapy.http import Response
 from scrapy.settings import BaseSettings, default_settings
 
 from ladon_scrapy.http11.exchange import Exchange, Limits
+lazy from ladon_scrapy.http11.curl_transport import CurlTransport
+lazy from ladon_scrapy.http11.transport import HttpTransport
 
 _TWISTED_ONLY = ("DOWNLOADER_CLIENTCONTEXTFACTORY", "DOWNLOADER_CLIENT_TLS_METHOD")
 _NOT_WITH_CURL = (
@@ -45,13 +45,9 @@ class HttpHandler(BaseDownloadHandler):
         self._transport: Transport
         _warn_if_set(settings, _TWISTED_ONLY, "Ladon's download handler does not use Twisted's TLS")
         if browser := settings["LADON_IMPERSONATE"]:
-            from ladon_scrapy.http11.curl_transport import CurlTransport
-
             _warn_if_set(settings, _NOT_WITH_CURL, 'backend="curl-cffi" does its own TLS and DNS')
             self._transport = CurlTransport(settings, browser)
         else:
-            from ladon_scrapy.http11.transport import HttpTransport
-
             self._transport = HttpTransport(settings)
 
     async def download_request(self, request: Request) -> Response:
@@ -63,7 +59,7 @@ class HttpHandler(BaseDownloadHandler):
             if stop.fail:
                 raise
             return stop.response
-        except (ResponseDataLossError, DownloadTimeoutError):
+        except ResponseDataLossError, DownloadTimeoutError:
             if not exchange.accepts_partial_body:
                 raise
             return exchange.response("dataloss")

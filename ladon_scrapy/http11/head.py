@@ -46,7 +46,7 @@ class Head:
         try:
             parser.feed_data(data)
             self.status, self.version = parser.get_status_code(), parser.get_http_version()
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+        except httptools.HttpParserError, httptools.HttpParserUpgrade:
             self._parse_leniently(data)
         self._read_framing()
 

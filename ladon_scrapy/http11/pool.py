@@ -7,6 +7,7 @@ import sys
 from collections import deque
 from collections.abc import Awaitable, Callable
 from time import monotonic
+lazy import resource
 
 from ladon_scrapy.http11.connection import Connection
 from ladon_scrapy.http11.errors import OutOfFilesError
@@ -19,8 +20,6 @@ def connection_limit() -> int:
     """Half of the free descriptors, since a ``download`` holds a file beside its socket."""
     if sys.platform == "win32":
         return 448  # select() takes 512 sockets
-    import resource
-
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     if limit == resource.RLIM_INFINITY:
         return sys.maxsize

@@ -136,7 +136,7 @@ class PrivateAddressMiddleware:
             return ["127.0.0.1"] if is_loopback else []
         try:
             return [info[4][0] for info in await self._resolver.resolve(name, 0)]
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             return []  # the handler will say so
 
 
@@ -147,5 +147,5 @@ def _literal_address(name: str) -> str | None:
         pass
     try:
         return socket.inet_ntoa(socket.inet_aton(name))  # it reads 0x7f.1 and 2130706433 too
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None

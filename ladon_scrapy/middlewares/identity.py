@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from scrapy import Request
@@ -11,14 +11,13 @@ from scrapy.downloadermiddlewares.httpauth import HttpAuthMiddleware
 from scrapy.exceptions import NotConfigured
 from scrapy.http import Headers, Response
 from w3lib.http import basic_auth_header
+lazy import requests
+lazy from requests import PreparedRequest
 
 from ladon.networking.urls import with_query
 from ladon_scrapy.compat import internals
 from ladon_scrapy.downloader.origin import PUBLIC_HEADERS, bind
 from ladon_scrapy.downloader.pending import CALL, FOREIGN, WIRE_URL, policy_of
-
-if TYPE_CHECKING:
-    from requests import PreparedRequest
 
 _SIGNED = "ladon_signed_headers"
 _ANSWER = "ladon_answers_challenge"
@@ -111,9 +110,7 @@ class AuthObjectMiddleware:
     def process_exception(self, request: Request, exception: Exception) -> None:
         request.meta.pop(_ANSWER, None)
 
-    def _sign(self, request: Request) -> "PreparedRequest":
-        from requests import PreparedRequest
-
+    def _sign(self, request: Request) -> PreparedRequest:
         prepared = PreparedRequest()
         prepared.prepare_method(request.method)
         prepared.prepare_headers(dict(request.headers.to_tuple_list()))
@@ -122,7 +119,7 @@ class AuthObjectMiddleware:
         signed: PreparedRequest = self._auth(prepared) or prepared
         return signed
 
-    def _copy(self, prepared: "PreparedRequest", request: Request) -> None:
+    def _copy(self, prepared: PreparedRequest, request: Request) -> None:
         before = {name.lower(): value for name, value in request.headers.to_tuple_list()}
         added = {k: v for k, v in prepared.headers.items() if before.get(k.lower()) != v}
         request.headers.update(added)
@@ -131,14 +128,12 @@ class AuthObjectMiddleware:
         if prepared.url != request.url:
             request.meta[WIRE_URL] = prepared.url
 
-    def _answer(self, request: Request, response: Response) -> "PreparedRequest | None":
+    def _answer(self, request: Request, response: Response) -> PreparedRequest | None:
         """What the object's response hooks would send next."""
-        import requests
-
         sent: list[PreparedRequest] = []
 
         class Outbox:
-            def send(self, prepared: "PreparedRequest", **_: object) -> requests.Response:
+            def send(self, prepared: PreparedRequest, **_: object) -> requests.Response:
                 sent.append(prepared)
                 return requests.Response()
 

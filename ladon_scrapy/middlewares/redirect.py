@@ -22,7 +22,7 @@ _QUERY = re.compile(r"\?([^#>\s]*)")
 
 class SafeRedirectMiddleware(RedirectMiddleware):
     @classmethod
-    def from_crawler(cls, crawler: Any) -> "SafeRedirectMiddleware":
+    def from_crawler(cls, crawler: Any) -> SafeRedirectMiddleware:
         # The stock one also warns when the Referer middleware is off, as it is here on purpose.
         middleware = cls(crawler.settings)
         middleware.crawler = crawler

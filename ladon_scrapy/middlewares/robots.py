@@ -171,7 +171,7 @@ class RobotsMiddleware(RobotsTxtMiddleware):
             led_by = provenance(request) | {CAUSED_BY: url}
             try:
                 url, _credentials = wire_form(response.urljoin(safe_url_string(location)))
-            except (ValueError, HttpClientError):
+            except ValueError, HttpClientError:
                 break
         return response
 

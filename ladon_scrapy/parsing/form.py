@@ -1,7 +1,5 @@
 """An HTML form's data, collected and encoded as the HTML standard tells a browser to."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence

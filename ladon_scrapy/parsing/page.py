@@ -1,11 +1,12 @@
 """A result's body as a page, with fields, links, Markdown, structured data, tables and forms."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
+
+lazy from parsel import Selector, SelectorList
+lazy from turbohtml import Document, Element
 
 from ladon.networking.types import Result
 from ladon.plugins.errors import unavailable_error
@@ -28,18 +29,16 @@ from ladon_scrapy.parsing.schema import (
 )
 from ladon_scrapy.parsing.selectors import links_query, query_of
 from ladon_scrapy.parsing.source import Source
-
-if TYPE_CHECKING:
-    from parsel import Selector, SelectorList
-    from turbohtml import Document, Element
-
-    from ladon_scrapy.parsing.form import Form
-
-P = ParamSpec("P")
-T = TypeVar("T")
+lazy from ladon_scrapy import content
+lazy from ladon_scrapy.parsing.form import Form, read_form
+lazy from ladon_scrapy.parsing.literals import data_in
+lazy from ladon_scrapy.parsing.structured import Microdata, json_ld, of_type
+lazy from ladon_scrapy.parsing.tables import read_table
 
 
-def _reads_page(method: Callable[Concatenate[Page, P], T]) -> Callable[Concatenate[Page, P], T]:
+def _reads_page[**P, T](
+    method: Callable[Concatenate[Page, P], T],
+) -> Callable[Concatenate[Page, P], T]:
     """Raise what is wrong with the page as the error that suits the stage."""
 
     @wraps(method)
@@ -184,9 +183,6 @@ class Page:
         """The page's ``title``, ``description``, ``author``, ``published``, ``language``,
         ``canonical`` and ``image``. What is not known is None.
         """
-        from ladon_scrapy import content
-        from ladon_scrapy.parsing.structured import json_ld
-
         return content.read_metadata(self.tree, self._source.resolve, json_ld(self.tree))
 
     @_reads_page
@@ -195,8 +191,6 @@ class Page:
 
         Those in JSON-LD come first, and then those in microdata, which are given the same shape.
         """
-        from ladon_scrapy.parsing.structured import Microdata, json_ld, of_type
-
         allowance = Allowance(self._source.size, "microdata that repeats itself")
         items = json_ld(self.tree) + Microdata(self.tree, self._source.resolve, allowance).items()
         return items if type is None else of_type(items, type)
@@ -210,8 +204,6 @@ class Page:
         The keys come from its header. ``header`` says how many rows that has, if the markup does
         not. A cell that spans rows or columns is repeated in each.
         """
-        from ladon_scrapy.parsing.tables import read_table
-
         allowance = Allowance(self._source.size, "a table with its spans filled in")
         for match in self._source.elements(css):
             for table in match.iter_elements("table", include_self=True):
@@ -238,8 +230,6 @@ class Page:
 
     @staticmethod
     def _script_data(scripts: list[Element], css: str) -> Any:
-        from ladon_scrapy.parsing.literals import data_in
-
         if not scripts:
             raise PageError(f"no script matches {css!r}")
         code = scripts[0].text.strip()
@@ -256,6 +246,4 @@ class Page:
 
         ``button`` is a selector for another of its buttons.
         """
-        from ladon_scrapy.parsing.form import read_form
-
         return read_form(self._source, css, button, self._headers.get("Referrer-Policy", ""))

@@ -1,22 +1,22 @@
 """Named selectors, compiled once, and the values that they give."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 from turbohtml import Element, Node
+lazy from lxml import etree
 
 from ladon_scrapy.parsing.limits import Allowance
 from ladon_scrapy.parsing.selectors import Query, elements_query, query_of
 from ladon_scrapy.parsing.source import Source
 from ladon_scrapy.parsing.text import whole_text, whole_texts
 from ladon_scrapy.parsing.tree import copy_of
+lazy from ladon_scrapy.parsing.numbers import number_in
 
-FieldSpec: TypeAlias = "str | Sequence[str | Mapping[str, FieldSpec]]"
+type FieldSpec = str | Sequence[str | Mapping[str, FieldSpec]]
 """``"css"`` for the first match, ``["css"]`` for all, ``["css", {fields}]`` for repeated blocks."""
 
 ON_DROPPED_TEXT: ContextVar[Callable[[str, str], object] | None] = ContextVar(
@@ -28,7 +28,7 @@ ON_DROPPED_TEXT: ContextVar[Callable[[str, str], object] | None] = ContextVar(
 _OVERHEAD = 16
 _MOST_CHECKED = 100
 
-Kind: TypeAlias = Literal["first", "all", "blocks"]
+type Kind = Literal["first", "all", "blocks"]
 
 
 class _Spec(NamedTuple):
@@ -154,8 +154,6 @@ class FieldReader:
         if ending == "html":
             return html
         if ending == "number":
-            from ladon_scrapy.parsing.numbers import number_in
-
             return number_in(match, self._source.language)
         return self._converted(self._source.markdown([match]), "")
 
@@ -170,8 +168,6 @@ class FieldReader:
 
 
 def _as_xml(element: Any) -> str:
-    from lxml import etree
-
     return str(etree.tostring(element, encoding="unicode", with_tail=False))
 
 

@@ -4,8 +4,6 @@ cssselect turns it into XPath, as it does for Scrapy. The common kinds also run 
 CSS engine, which finds a class ten times as fast.
 """
 
-from __future__ import annotations
-
 import re
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -13,6 +11,7 @@ from typing import Any, NamedTuple
 import cssselect
 from cssselect import parser as css_parser
 from turbohtml import Document, Element, XPath
+lazy from lxml.html import HtmlMixin
 
 ELEMENT_ENDINGS = ("html", "markdown", "number", "url")
 
@@ -86,8 +85,6 @@ class Query:
         return paths.from_matches(node, **starts)
 
     def _xpath_for(self, element: Any) -> str:
-        from lxml.html import HtmlMixin
-
         return self._xpath if isinstance(element, HtmlMixin) else self._xpath_in_xml
 
     @cached_property

@@ -1,18 +1,15 @@
 """A page's body, and what is made from it at most once: its text, its trees and its base URL."""
 
-from __future__ import annotations
-
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from turbohtml import Document, Element
+lazy from parsel import Selector
 
 from ladon_scrapy.parsing import links, markup, tree
 from ladon_scrapy.parsing.limits import PageError
 from ladon_scrapy.parsing.selectors import elements_query
-
-if TYPE_CHECKING:
-    from parsel import Selector
+lazy from ladon_scrapy import content
 
 # libxml2 stops reading at an element that is nested deeper than this.
 MAX_DEPTH = 2048
@@ -90,8 +87,6 @@ class Source:
 
     def markdown(self, elements: list[Element] | None) -> str:
         """These elements as Markdown, or with None, the main content."""
-        from ladon_scrapy import content
-
         try:
             if elements is None:
                 return content.main_markdown(self.document, self.resolve)
@@ -136,8 +131,6 @@ class Source:
 
     @cached_property
     def _selector(self) -> Selector:
-        from parsel import Selector  # lxml is slow to import, and most crawls do without it
-
         if self.format == "json":
             return Selector(self.text, type="json")
         if self.format == "xml":

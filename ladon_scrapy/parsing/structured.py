@@ -55,7 +55,7 @@ def _values_in(block: str) -> Iterator[Any]:
             return
         try:
             value, end = _DECODER.raw_decode(block, start)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             break
         yield value
     try:

@@ -41,7 +41,7 @@ class _Sitemaps:
         self._matching, self._follow = re.compile(matching), re.compile(follow)
         try:
             self._since = None if since is None else moment(since)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             message = f"since must be a date, a datetime or ISO text, got {since!r}"
             raise ValueError(message) from None
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from html import unescape
 from html.entities import html5
 from typing import Any
+lazy from email.utils import parsedate_to_datetime
 
 from ladon_scrapy.parsing import markup
 from ladon_scrapy.parsing.links import resolve
@@ -209,11 +210,9 @@ def _url_in(element: _Element) -> str:
 
 
 def _iso_date(text: str) -> str:
-    from email.utils import parsedate_to_datetime
-
     try:
         return parsedate_to_datetime(text).isoformat()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return text
 
 

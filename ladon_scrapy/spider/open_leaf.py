@@ -20,7 +20,7 @@ class Element:
     """A request or an item among the middlewares, and where it came from."""
 
     value: object
-    owner: "OpenLeaf | None" = None
+    owner: OpenLeaf | None = None
     record: object = None
     """The record that it stands for. Of several items made of one record, the first has it."""
 

@@ -8,6 +8,11 @@ from typing import Any
 
 from scrapy.crawler import Crawler
 from scrapy.utils.log import get_scrapy_root_handler
+lazy from rich.console import Console
+lazy from rich.live import Live
+lazy from rich.progress_bar import ProgressBar
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from ladon.engine.rate import Rate
 from ladon.engine.traversal import Traversal
@@ -29,9 +34,6 @@ class Progress:
             self._go_live()
 
     def _go_live(self) -> None:
-        from rich.console import Console
-        from rich.live import Live
-
         self._stderr = sys.stderr
         self._live = Live(
             console=Console(stderr=True, soft_wrap=True),
@@ -51,10 +53,6 @@ class Progress:
         now, counts = monotonic(), self._traversal.counts
         rate = self._rate.sample(self._traversal.attempts)
         if self._live is not None:
-            from rich.progress_bar import ProgressBar
-            from rich.table import Table
-            from rich.text import Text
-
             row = Table.grid(padding=(0, 1))
             bar = ProgressBar(counts.planned or None, counts.planned - counts.pending, width=20)
             row.add_row(bar, Text(self._text(rate), no_wrap=False, overflow="fold"))

@@ -63,7 +63,7 @@ class SpiderRun(RunLifecycle):
     how_to_overlap = RunLifecycle.how_to_overlap + ", or add -a concurrent=1 (--concurrent),"
     job: Job | None
     feeds: DurableFeedExporter | None = None
-    _task: "asyncio.Task[None] | None" = None
+    _task: asyncio.Task[None] | None = None
     _progress: Progress | None = None
     _records: RecordRouter
     """Built with the traversal, once the job and the feeds are open."""

@@ -18,6 +18,7 @@ from distributed.comm import Comm, connect
 from ladon.base.errors import ClusterError
 from ladon_scrapy.workers.channel import Channel
 from ladon_scrapy.workers.pool import Pool
+lazy from ladon_scrapy.workers.worker import serve
 
 _HANDLER = "ladon_relay_1"
 _CONNECT_SECONDS = 5
@@ -86,8 +87,6 @@ def install_relay(dask_scheduler: Any) -> None:
 
 async def start_engine(token: str, dask_worker: Any) -> None:
     """Runs on a worker. The engine gets a thread, so that slow parsing stops no heartbeat."""
-    from ladon_scrapy.workers.worker import serve
-
     loop, connected = asyncio.get_running_loop(), asyncio.Event()
 
     async def open_channel() -> Channel:

@@ -35,6 +35,7 @@ from ladon_scrapy.workers.permits import Account, Grantor
 from ladon_scrapy.workers.pool import KilledWorker, Pool, Worker
 from ladon_scrapy.workers.routing import DriverRouter, Fields
 from ladon_scrapy.workers.state import PluginState, UnsendableError
+lazy from ladon_scrapy.workers.cluster import dask_workers
 
 _CALLS_ON_THE_WAY = 128
 """For each worker: calls that are in a batch, going out or coming back."""
@@ -94,8 +95,6 @@ class Workers(RemoteExecutor):
         if address is None:
             return local_workers(self._pool, self._arguments.workers)
         require_extra("cluster")
-        from ladon_scrapy.workers.cluster import dask_workers
-
         return dask_workers(self._pool, address, level_of(self._crawler) <= logging.DEBUG)
 
     def widen(self, alone: Limits) -> tuple[Stages, Limits]:

@@ -16,7 +16,7 @@ _IDLE_SECONDS = 0.1
 @dataclass(eq=False)
 class _Host:
     slot: Slot
-    waiting: deque[tuple[object, "asyncio.Future[None]"]] = field(default_factory=deque)
+    waiting: deque[tuple[object, asyncio.Future[None]]] = field(default_factory=deque)
     asked: int = 0
     leases: set[int] = field(default_factory=set)
     free: list[int] = field(default_factory=list)

@@ -16,6 +16,7 @@ from typing import Any, Literal
 from ladon.base.errors import ClusterError
 from ladon_scrapy.workers.channel import SocketChannel
 from ladon_scrapy.workers.pool import Pool
+lazy from ladon_scrapy.workers.worker import serve
 
 _MOST_FAILED_STARTS = 3
 _EXIT_SECONDS = 2
@@ -119,6 +120,4 @@ def _main(end: socket.socket, drivers_ends: list[socket.socket]) -> None:
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
     multiprocessing.current_process().daemon = False  # or a plugin could start no process
-    from ladon_scrapy.workers.worker import serve
-
     serve(lambda: SocketChannel.over(end))

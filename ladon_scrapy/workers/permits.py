@@ -27,13 +27,13 @@ def is_scarce(remaining: float, slot: Slot) -> bool:
 @dataclass(eq=False)
 class _Host:
     slot: Slot
-    asks: dict["Account", int] = field(default_factory=dict)
+    asks: dict[Account, int] = field(default_factory=dict)
     """How many more permits each process wants, the one that was served longest ago first."""
-    leases: Counter["Account"] = field(default_factory=Counter)
-    caps: dict["Account", int] = field(default_factory=dict)
+    leases: Counter[Account] = field(default_factory=Counter)
+    caps: dict[Account, int] = field(default_factory=dict)
     """How many leases a process has been told to cut down to, until it has."""
 
-    def kept(self, account: "Account") -> int:
+    def kept(self, account: Account) -> int:
         return self.caps.get(account, self.leases[account])
 
 
@@ -105,7 +105,7 @@ class Grantor:
         for account in host.leases:
             self._cap(host, account, 0)
 
-    def _cap(self, host: _Host, account: "Account", count: int) -> None:
+    def _cap(self, host: _Host, account: Account, count: int) -> None:
         if count < host.kept(account):
             host.caps[account] = count
             account.send("cut_down", host.slot.key, count)

@@ -31,7 +31,7 @@ class KilledWorker(Exception):
 @dataclass(slots=True)
 class _RemoteCall:
     packed: Packed
-    result: "asyncio.Future[tuple[Worker, Packed]]"
+    result: asyncio.Future[tuple[Worker, Packed]]
     router: DriverRouter | None
     """Takes the call's requests through the spider middlewares, if there are any."""
     deaths: int = 0
@@ -112,7 +112,7 @@ class Pool:
 
     def submit(
         self, packed: Packed, router: DriverRouter | None
-    ) -> "asyncio.Future[tuple[Worker, Packed]]":
+    ) -> asyncio.Future[tuple[Worker, Packed]]:
         """Have a call made. Gives the worker that made it, and the result."""
         call = _RemoteCall(packed, self._loop.create_future(), router)
         self._queue.append(call)

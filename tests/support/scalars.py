@@ -46,7 +46,7 @@ def is_same(got, value):
         if type(got) is not type(value) or len(got) != len(value):
             return False
         if isinstance(value, list):
-            return all(map(is_same, got, value))
+            return all(map(is_same, got, value, strict=False))
         return all(is_same(got[k if k in got else spelt(k)], v) for k, v in value.items())
     if isinstance(got, pyarrow.MonthDayNano):  # DuckDB's interval
         got = timedelta(got.days, microseconds=got.nanoseconds // 1000)

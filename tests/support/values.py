@@ -68,6 +68,7 @@ def random_value(dice, depth=3):
     return dice.choice(
         [
             *([one, two], (one,), {"a": one, "$": two}, {key: one}, MappingProxyType({"a": one})),
+            frozendict(a=one),
             *({key}, frozenset([key]), Ref("http://a/", {"parent": one}), Ref("http://a/")),
             *(
                 Frozen(one, two),

@@ -9,18 +9,17 @@ from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.conf import feed_process_params_from_cli
 
 from ladon.base.errors import UsageError
+lazy from ladon_scrapy.cli.crawl import fork_workers
+lazy from ladon_scrapy.feeds.targets import feeds_from_flags
+lazy from ladon_scrapy.spider.spider import LadonSpider
 
 
 class Command(crawl.Command):
     def process_options(self, args: list[str], opts: Namespace) -> None:
-        from ladon_scrapy.feeds.targets import feeds_from_flags
-
         append, overwrite = opts.output, opts.overwrite_output
         opts.output = opts.overwrite_output = None
         super().process_options(args, opts)
         if args == ["ladon"] and "workers" in opts.spargs:
-            from ladon_scrapy.cli.crawl import fork_workers
-
             with suppress(UsageError):  # the spider reports it
                 fork_workers(opts.spargs["workers"])
         if not (args and (append or overwrite)):
@@ -39,8 +38,6 @@ class Command(crawl.Command):
     def _is_ladon_spider(self, name: str) -> bool:
         if name == "ladon":
             return True
-        from ladon_scrapy.spider.spider import LadonSpider
-
         assert self.settings is not None
         loader = get_spider_loader(self.settings)
         return name in loader.list() and issubclass(loader.load(name), LadonSpider)

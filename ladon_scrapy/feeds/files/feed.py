@@ -164,7 +164,7 @@ class FileFeed(Storage):
         try:
             with gzip.open(path) if self._is_gzip else path.open("rb") as file:
                 yield cast(IO[bytes], file)
-        except (EOFError, gzip.BadGzipFile, zlib.error):
+        except EOFError, gzip.BadGzipFile, zlib.error:
             raise ValueError("it is not a complete gzip file") from None
 
     def _content(self, path: Path) -> Iterator[bytes]:
@@ -233,7 +233,7 @@ class FileFeed(Storage):
                     self._join.write(stack.enter_context(self._read(old)), new, out)
             yield whole
 
-    def _copy_draft_to(self, other: "FileFeed") -> str | None:
+    def _copy_draft_to(self, other: FileFeed) -> str | None:
         """Make another feed, whose mode is overwrite, hold this one's draft."""
         if self._draft is None or self._file is None:
             return None

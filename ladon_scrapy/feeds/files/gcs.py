@@ -61,7 +61,7 @@ class GCSFeedStorage(RemoteFeed):
     def _download(self, stamp: Stamp, out: IO[bytes]) -> None:
         try:
             self._blob().download_to_file(out, if_generation_match=stamp.version, **self._timeout)
-        except (self._errors.NotFound, self._errors.PreconditionFailed):
+        except self._errors.NotFound, self._errors.PreconditionFailed:
             if self._stamp() == stamp:
                 raise
             raise ChangedMeanwhile from None

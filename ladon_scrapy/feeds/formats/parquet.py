@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import IO, Any
 
+lazy import pyarrow as arrow
+lazy from pyarrow.parquet import ParquetFile, ParquetWriter
+
 from ladon.base.extras import require_extra
 from ladon_scrapy.feeds.arrow import MAX_COLUMNS, arrow_array, arrow_tables, arrow_type
 from ladon_scrapy.feeds.columns import EXTRA, TYPED, Column, Kind, Table
@@ -31,8 +34,6 @@ class Exporter(BaseExporter):
         self._table.spool.add(plain(self.fields(item), TYPED))
 
     def finish_exporting(self) -> None:
-        from pyarrow.parquet import ParquetWriter
-
         with closing(self._table) as table:
             table.finish()
             if not table.columns:
@@ -59,9 +60,6 @@ class Join(BaseJoin):
         yield _File(file).writes
 
     def write(self, old: IO[bytes], new: IO[bytes], out: IO[bytes]) -> None:
-        import pyarrow as arrow
-        from pyarrow.parquet import ParquetWriter
-
         both = [_File(old), _File(new)]
         files = [file for file in both if not file.is_placeholder] or both[:1]
         types, layouts, retyped = _joined_columns(files)
@@ -86,8 +84,6 @@ class Join(BaseJoin):
 class _File:
     def __init__(self, file: IO[bytes]) -> None:
         """Raises ``ValueError`` if it is not Parquet."""
-        from pyarrow.parquet import ParquetFile
-
         self._file = ParquetFile(file)
         self.schema = self._file.schema_arrow
         metadata = self._file.metadata.metadata or {}
@@ -162,8 +158,6 @@ def _metadata(writes: bytes, layouts: dict[str, Layout]) -> dict[bytes, bytes]:
 
 def _values(array: Any) -> list[Any]:
     """An array's values. Nanoseconds, which Python has no type for, become text."""
-    import pyarrow as arrow
-
     try:
         array = array.cast(_without_nanoseconds(array.type, as_text=False))
     except arrow.ArrowInvalid:
@@ -173,8 +167,6 @@ def _values(array: Any) -> list[Any]:
 
 
 def _without_nanoseconds(kind: Any, *, as_text: bool) -> Any:
-    import pyarrow as arrow
-
     if getattr(kind, "unit", None) == "ns":
         if as_text:
             return arrow.string()

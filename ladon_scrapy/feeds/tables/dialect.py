@@ -42,7 +42,7 @@ class Declared:
         mark = MARK.search(self.comment)
         return mark is not None and mark[1] == self.type
 
-    def retyped(self, new_type: str) -> "Declared":
+    def retyped(self, new_type: str) -> Declared:
         """What the user has added to the comment stays."""
         return Declared(new_type, MARK.sub(made_as(new_type).comment, self.comment), self.default)
 

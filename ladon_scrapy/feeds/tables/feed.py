@@ -132,7 +132,7 @@ class DatabaseFeed(Storage):
     def holds_data(self) -> bool:
         return bool(self._column_names)
 
-    def open(self, spider: Any) -> "DatabaseFeed":
+    def open(self, spider: Any) -> DatabaseFeed:
         """There is no file: the exporter calls ``start`` and ``add``."""
         return self
 

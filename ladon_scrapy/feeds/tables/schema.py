@@ -96,7 +96,7 @@ def _widen(dialect: Dialect, name: str, old: Declared, column: Column, keeps_row
         value = f"CAST({quoted} AS {new_type})"
     try:
         dialect.retype(name, old.retyped(new_type), value)
-    except (OSError, MemoryError):
+    except OSError, MemoryError:
         raise
     except Exception as error:
         raise ValueError(f"its column {name} must become {new_type}: {error}") from error

@@ -170,7 +170,7 @@ def test_empty_and_emptier_fields_are_named(capsys):
 
 def test_a_job_survives_a_new_field_or_says_how_to_go_on(site, monkeypatch):
     def edit(*fields):
-        cls = make_dataclass("Node", fields, namespace={"__module__": "trees"}, frozen=True)
+        cls = make_dataclass("Node", fields, module="trees", frozen=True)
         monkeypatch.setattr(trees, "Node", cls)
 
     plant(site, 1, 2)

@@ -71,7 +71,7 @@ def test_mutations_of_the_manuals():
     ("name", "way", "cause"),
     [
         ("too many elements", "links", "over 3,000,000 elements"),
-        ("reopened attribute", "html", "formatting tags that are never closed"),
+        ("reopened tags", "html", "formatting tags that are never closed"),
         ("deep and long", "text", "matches inside other matches"),
         ("long base", "links", "long base URL"),
         ("spans", "table", "a table with its spans filled in"),

@@ -96,7 +96,7 @@ def test_a_path_that_keeps_repeating_itself_is_out(target, is_trap):
 @pytest.mark.parametrize("form", ["/events/{}/05/", "/cal.php?view=day&d={}", "/day-{}.html"])
 def test_a_flood_is_named_once_by_a_pattern_that_matches_it(form):
     floods, urls = Floods(), [f"http://a.test{form.format(n)}" for n in range(1200)]
-    [pattern] = filter(None, map(floods.add, urls[1:], urls))
+    [pattern] = filter(None, map(floods.add, urls[1:], urls, strict=False))
     assert all(re.search(pattern, url) for url in urls)
     assert not re.search(pattern, "http://a.test/about/")
 

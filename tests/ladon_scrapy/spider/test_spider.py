@@ -318,7 +318,7 @@ def test_given_roots_are_strings_unless_the_expander_asks_for_refs(site):
             return super().expand(ref, client)
 
     class Typed(Plain):
-        def expand(self, ref: "Ref[int]", client):
+        def expand(self, ref: Ref[int], client):
             return super().expand(ref, client)
 
     Path("roots.txt").write_bytes(f"\ufeff{site.url}/3 \r\n\r\n# a note\r\n\t{site.url}/5".encode())
