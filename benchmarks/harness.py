@@ -24,6 +24,7 @@ PEERS = {
     "trafilatura": ["trafilatura==2.4.*"],
     "dlt": ["dlt[duckdb,parquet,postgres]==1.31.*"],
 }
+_NO_BUILD_FOR_OUR_PYTHON = {"crawl4ai": "python3.14", "dlt": "python3.14"}
 _EXTRACTOR = ["frostwork>=0.2.2", "ada-url>=4"]  # manuals.py runs each peer with it too
 _LONGEST_RUN = 900
 
@@ -32,7 +33,8 @@ def peer(name):
     """The bin folder of a peer's own environment, which is made on first use."""
     home = HERE / ".peers" / name
     if not (home / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
+        python = _NO_BUILD_FOR_OUR_PYTHON.get(name, sys.executable)
+        subprocess.run([python, "-m", "venv", "--clear", home], check=True)
         subprocess.run([home / "bin/pip", "install", "-q", *PEERS[name], *_EXTRACTOR], check=True)
         (home / "ready").touch()
     return home / "bin"
