@@ -171,6 +171,8 @@ class RunLifecycle(CrawlListener):
     def check(self) -> None:
         """Total the run up. If it came to its end and passes its checks, a job publishes it."""
         if self.traversal is None:
+            if self.job is not None and self.errors and self.job.resumed_update is None:
+                self.job.fail()  # the update that this run opened never began
             return
         self.traversal.frontier.close()
         is_complete = self.traversal.is_complete and not self.errors
@@ -208,6 +210,7 @@ class RunLifecycle(CrawlListener):
         if config.accept:
             return True
         passed_over = counts.dropped or counts.skipped_branches or self.traversal.unsaved_records
+        passed_over = passed_over or self.traversal.postponed
         may_be_empty = self.work.shard or (passed_over and not counts.failed)
         least = int(self.expects_records and not may_be_empty)
         least = least if config.min_records is None else config.min_records

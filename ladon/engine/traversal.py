@@ -135,7 +135,7 @@ class Traversal:
                 raise result.exception()
             response = self._listener.kept(result.response)
             if result.expansion is not None:
-                found = self._store.expanded(source, None, result.expansion, result.log)
+                found = self._expanded(source, None, result.expansion, result.log)
             else:
                 found = Expansion(None)
                 self._skip(source, None, result)
@@ -181,7 +181,7 @@ class Traversal:
             return result.exception()
         expansion: Expansion | None = None
         if result.expansion is not None:
-            expansion = self._store.expanded(entry, branch.ref, result.expansion, result.log)
+            expansion = self._expanded(entry, branch.ref, result.expansion, result.log)
             if self._stages.sink is None:
                 self.unsaved_records += len(result.expansion.records)
         elif result.ending is Ending.UNCHANGED:
@@ -200,6 +200,14 @@ class Traversal:
             # The branch has counted the requests.
             await self._deliver(leaf, result._replace(log=ResponseTracker()))
         return expansion
+
+    def _expanded(
+        self, branch: Entry, ref: object, expansion: Expansion, log: ResponseTracker
+    ) -> Expansion:
+        """What a listing gave before an obstacle is crawled, and the rest is left for later."""
+        if log.is_cut_short:
+            self.postponements.add(log.obstacle)
+        return self._store.expanded(branch, ref, expansion, log)
 
     def _survivable_errors(self, branch: Branch) -> tuple[type[BaseException], ...]:
         """The errors of its expander that fail only this branch, and not the run."""

@@ -61,7 +61,7 @@ class Journal(CheckpointStore):
         assert draft is not None
         self.last_update = options.last_update
         self.has_lost_children = False
-        """Whether a branch failed on being expanded again, so that its children were not met."""
+        """Whether children were not met, as a branch was cut short or failed on a second call."""
         self._batches = batches
         self._draft = draft
         self._snapshot_number = snapshot.number if snapshot else 0
@@ -215,7 +215,8 @@ class Journal(CheckpointStore):
             stored, has_passwords = self._store_expansion(entry, expansion.record, refs, follow)
         except UnstorableRefError as error:
             raise JobError(f"the job cannot keep {error}") from None
-        is_whole = not (has_passwords or log.gaps)
+        self.has_lost_children |= log.is_cut_short
+        is_whole = not (has_passwords or log.gaps or log.is_cut_short)
         state = State.DONE if is_whole else State.NEEDS_EXPANSION
         origin = entry.earlier.origin if entry.earlier and entry.was_expanded else Origin.NEW
         # A call that made no request costs nothing to repeat, and may depend on anything.

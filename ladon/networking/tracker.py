@@ -97,6 +97,8 @@ class ResponseTracker:
     """Whether one of the user's Scrapy components dropped a request."""
     obstacle: HttpClientError | None = None
     """The latest error that was the host's and not the page's: an outage, a block or a limit."""
+    ended_at_obstacle = False
+    """Whether that error was the last thing that the call got."""
     listed_since: datetime | None = None
     """The call left out refs whose version is an earlier date, so those may still exist."""
     is_provisional = False
@@ -136,6 +138,7 @@ class ResponseTracker:
         listed_since: datetime | None,
         new_validator: Validator | None,
         obstacle: HttpClientError | None,
+        ended_at_obstacle: bool,
     ) -> Self:
         """The log of an attempt that another process made."""
         log = cls(role)
@@ -144,7 +147,13 @@ class ResponseTracker:
         log.listed_since = listed_since
         log._relayed_validator = new_validator
         log.obstacle = obstacle
+        log.ended_at_obstacle = ended_at_obstacle
         return log
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether a listing gave up at an obstacle without saying so, and so may lack refs."""
+        return self.ended_at_obstacle and self.obstacle is not None and not self.gaps
 
     def prepare(self, call: Call) -> Call:
         if self.not_modified is not None:  # the stage has swallowed it
@@ -168,10 +177,12 @@ class ResponseTracker:
         is_error_page = type(meta) is ErrorPageMeta
         while True:
             tracker.calls.append((meta["url"], status_of(meta), meta["attempts"]))
+            tracker.ended_at_obstacle = False
             if result.error is not None:
                 tracker.filtered |= isinstance(result.error, RequestFilteredError)
                 if isinstance(result.error, HttpClientError) and result.error.postpones:
                     tracker.obstacle = result.error
+                    tracker.ended_at_obstacle = True
             elif not is_error_page:
                 tracker.got_data = True
             if tracker.outer is None:

@@ -129,14 +129,15 @@ def _pack_value(call: StageCall, result: CallResult) -> bytes:
 def _pack_log(log: ResponseTracker) -> Packed:
     validator = log.new_validator()
     gaps = [(codec.dumps(ref, lenient=True), pack_error(error)) for ref, error in log.gaps]
-    return log.calls, gaps, log.listed_since, validator and tuple(validator), log.obstacle
+    obstacle = log.obstacle, log.ended_at_obstacle
+    return log.calls, gaps, log.listed_since, validator and tuple(validator), obstacle
 
 
 def _unpack_log(call: StageCall, packed: Packed) -> ResponseTracker:
     calls, packed_gaps, listed_since, validator, obstacle = packed
     gaps = [(codec.loads(ref), unpack_error(*error)) for ref, error in packed_gaps]
     validator = validator and Validator(*validator)
-    return ResponseTracker.relayed(call.stage.role, calls, gaps, listed_since, validator, obstacle)
+    return ResponseTracker.relayed(call.stage.role, calls, gaps, listed_since, validator, *obstacle)
 
 
 def pack_error(error: BaseException) -> Packed:

@@ -36,6 +36,22 @@ class Careless:
         return {"path": f"/{ref.key}", "text": (body or b"").decode()}
 
 
+class Paged(Careless):
+    """Reads two pages of numbers in one call, and takes any error for the end of the listing."""
+
+    def __init__(self, url):
+        super().__init__(url, None)
+
+    def expand(self, ref, client):
+        numbers = []
+        for page in (1, 2):
+            result = client.get(f"{self.url}/page/{page}")
+            if not result.ok:
+                break
+            numbers += result.value.decode().split()
+        return Expansion(None, [Ref(f"{self.url}/{n}", key=n) for n in numbers])
+
+
 class Links:
     """The root's page lists the leaves' URLs."""
 

@@ -210,3 +210,14 @@ def test_changes_levels_and_arrow(site):
         above = {row["_id"]: row["path"] for row in rows}
     assert main(["export", "job", "--level", "3", "-O", "level.jsonl"]) == 1
     assert read_job("job").to_arrow().to_pylist() == list(read_job("job"))
+
+
+def test_an_update_that_is_refused_before_any_request_leaves_nothing_to_resume(site, caplog):
+    plant(site, 1, 2)
+    crawl(Tree(site.url), JOB)
+    Path("folder.jsonl").mkdir()
+    refused = crawl(Tree(site.url), JOB | {"FEEDS": {"folder.jsonl": {}}}, update="1")
+    assert refused.reason == "bad_usage"
+    site.hits.clear()
+    assert crawl(Tree(site.url), JOB).reason == "finished"
+    assert "/0/0" not in site.paths and "resuming" not in caplog.text

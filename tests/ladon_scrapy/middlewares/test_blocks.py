@@ -4,7 +4,17 @@ import gzip
 from pathlib import Path
 
 import pytest
-from pushing import CHALLENGE, HTML, IMPATIENT, QUICK, Careless, challenge, from_hit, is_whole
+from pushing import (
+    CHALLENGE,
+    HTML,
+    IMPATIENT,
+    QUICK,
+    Careless,
+    Paged,
+    challenge,
+    from_hit,
+    is_whole,
+)
 from running import crawl
 from scrapy.http import HtmlResponse
 from sites import in_turn, redirect, reply
@@ -141,6 +151,30 @@ def test_a_blocked_update_changes_no_row_and_the_next_run_finishes(site, workers
     result = attempt(update=False)
     assert len(site.paths) == pending
     assert result.reason == "finished" and is_whole(result.records, 100)
+
+
+@pytest.mark.parametrize("workers", [0, pytest.param(2, marks=slow)])
+def test_a_listing_that_gives_up_at_a_block_loses_no_row_and_the_next_run_finishes(site, workers):
+    def attempt(update):
+        settings = IMPATIENT | {"JOBDIR": "job"}
+        return crawl(Paged, settings, plugin_args={"url": site.url}, workers=workers, update=update)
+
+    site.routes["/page/1"], site.routes["/page/2"] = reply("0 1 2 3"), reply("4")
+    assert attempt(update=False).reason == "finished"
+    site.routes["/page/2"] = challenge
+    result = attempt(update=True)
+    assert result.reason == "partial" and is_whole(result.records, 5)
+    site.routes["/page/2"] = reply("4 5")
+    result = attempt(update=False)
+    assert result.reason == "finished" and is_whole(result.records, 6)
+    site.routes["/page/2"] = reply("")
+    assert is_whole(attempt(update=True).records, 4)
+
+
+def test_a_crawl_whose_first_page_stays_blocked_is_partial_and_not_refused_as_empty(site):
+    site.default = challenge
+    result = crawl(Paged(site.url), IMPATIENT)
+    assert (result.reason, result.summary.postponed) == ("partial", 1)
 
 
 def test_the_cache_keeps_no_block_page(site):
