@@ -1,3 +1,4 @@
+import compileall
 import ctypes
 import os
 import signal
@@ -6,6 +7,7 @@ import ssl
 import struct
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 import trustme
@@ -24,6 +26,12 @@ def pytest_configure():
     for number in (signal.SIGINT, getattr(signal, "SIGHUP", signal.SIGINT)):
         if signal.getsignal(number) is signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+def pytest_xdist_setupnodes():
+    """Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the source."""
+    for folder in ("ladon", "ladon_scrapy", "tests/support"):
+        compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=2)
 
 
 def pytest_sessionstart():
