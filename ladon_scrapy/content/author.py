@@ -15,7 +15,9 @@ _MARKED = (
     "[class*=author i][class*=name i]",
     "a[href*='/author/'], a[href*='/authors/'], .author, .byline, .username",
 )
-_ANY_MARK = ":is([itemprop], [rel~=author], [href*='/author'], [class*=uthor], .byline, .username)"
+_ANY_MARK = (
+    "[itemprop~=author], [rel~=author], [href*='/author'], [class*=uthor], .byline, .username"
+)
 _ELSEWHERE = "nav, footer:not(article *), #comments, .comments"
 _BY = re.compile(r"(?:(?:written|posted|published|words|story) )?by\b:? ?|author: ?", re.IGNORECASE)
 _AFTER_THE_NAME = re.compile(r" [|•·–—»/-](?: |$)| on (?=[A-Z\d])| (?:updated|published)\b", re.I)

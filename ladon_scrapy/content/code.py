@@ -29,7 +29,7 @@ def prepare_code(root: Element) -> None:
             _prepare_block(element)
         else:
             _prepare_formula(element)
-    if root.select_one(f"{_INLINE_CODE} a[href]"):
+    if root.select_one("code a, kbd a, samp a"):
         for code in root.select(f"{_INLINE_CODE}:not({_INLINE_CODE} *):has(a[href])"):
             _put_code_inside_links(code)
 

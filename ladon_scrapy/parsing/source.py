@@ -69,7 +69,7 @@ class Source:
     @cached_property
     def base_url(self) -> str:
         """What links are relative to, normalized. It is "" if the page has no valid URL."""
-        bases = self.document.iter_elements("base") if self.format in ("html", "xhtml") else ()
+        bases = self.document.select("base") if self.format in ("html", "xhtml") else ()
         hrefs = [base.attr("href") for base in bases if base.closest("template, svg") is None]
         first = next((href for href in hrefs if href is not None), "")
         for link in (first, ""):

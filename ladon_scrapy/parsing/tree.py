@@ -52,10 +52,16 @@ def parse(utf8: bytes) -> Document:
         utf8, encoding="utf-8", scripting=True, allow_declarative_shadow_roots=False
     )
     _limit_reopened_formatting(document, len(utf8))
+    noscripts = document.select("noscript")
     _unwrap_supplied(document)
-    for noscript in document.select("noscript"):
+    for noscript in noscripts:
         _parse_content(noscript)
     return document
+
+
+def _with_tags(root: Node, *tags: str) -> list[Element]:
+    """Tag by tag, since a document has an index for one tag, and is walked for several."""
+    return [element for tag in tags for element in root.select(tag)]
 
 
 def _limit_reopened_formatting(root: Node, size: int) -> None:
@@ -73,7 +79,7 @@ def _limit_reopened_formatting(root: Node, size: int) -> None:
 
 def _unwrap_supplied(root: Node) -> None:
     """Take out each ``<tbody>`` that the page did not write, so that ``table > tr`` matches."""
-    for element in list(root.iter_elements(("tbody", "colgroup"))):
+    for element in _with_tags(root, "tbody", "colgroup"):
         if element.position is None:
             element.unwrap()
 
@@ -90,7 +96,7 @@ def _parse_content(noscript: Element) -> None:
 
 def may_hide_markup(document: Document) -> bool:
     """Whether an element that holds only text has what looks like tags, as after ``<script/>``."""
-    for element in document.iter_elements(("script", "iframe", "title", "textarea")):
+    for element in _with_tags(document, "script", "iframe", "title", "textarea"):
         may_be_empty = element.tag != "script" or element.attr("src") is not None
         if may_be_empty and _TAG_IN_TEXT.search(element.text):
             return True
@@ -161,7 +167,7 @@ def _has_reopened_formatting(document: Document) -> bool:
 
 def _has_content_between_rows(document: Document) -> bool:
     """A browser moves it in front of the table. A form stays there, but is left empty."""
-    for element in document.iter_elements(("table", "form")):
+    for element in _with_tags(document, "table", "form"):
         if element.tag == "form":
             if isinstance(element.parent, Element) and element.parent.tag in _TABLE_PARTS:
                 return True

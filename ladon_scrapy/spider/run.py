@@ -19,17 +19,15 @@ from ladon.base.errors import UsageError
 from ladon.engine.calls import CallResult, Ending
 from ladon.engine.drivers import LoopDriver
 from ladon.engine.executor import StageExecutor
-from ladon.engine.lifecycle import Outcome, RunLifecycle
+from ladon.engine.lifecycle import Outcome, RunLifecycle, Work
 from ladon.engine.listener import error_type, is_expected
 from ladon.engine.loading import construct
 from ladon.engine.nodes import Failure, Leaf, Root
-from ladon.engine.stages import Caller
+from ladon.engine.record_keys import RecordKeys
+from ladon.engine.stages import Caller, Stages
 from ladon.engine.traversal import Traversal
 from ladon.engine.watchdog import watch_for_blocking
-from ladon.jobs.activity import showing_activity
 from ladon.jobs.database import JobError
-from ladon.jobs.job import Job
-from ladon.jobs.reader import JobReader
 from ladon_scrapy.compat.spider_middlewares import kept_open
 from ladon_scrapy.downloader.bridge import Bridge, BridgeSpider
 from ladon_scrapy.downloader.pauses import paused_hosts
@@ -52,6 +50,9 @@ from ladon_scrapy.spider.remote import WorkerSetup, start_workers
 from ladon_scrapy.spider.reporting import Reporter
 from ladon_scrapy.spider.summary import Summary, logger
 from ladon_scrapy.spider.writer import FeedWriter, ItemWriter, JobWriter
+lazy from ladon.jobs.activity import showing_activity
+lazy from ladon.jobs.job import Job
+lazy from ladon.jobs.reader import JobReader
 
 _TICK_SECONDS = 0.1
 _GRACE_SECONDS = 1.0  # for the calls under way, once the crawl has been told to stop
@@ -134,7 +135,7 @@ class SpiderRun(RunLifecycle):
         for text in work.plan.errors if work.plan else ():
             logger.warning("the plan is incomplete: %s", text)
         work = setup.with_surroundings(work, crawler, arguments, client)
-        self.open(work, stages, partial(Job, keeps_text=self._processor.has_project_pipelines))
+        self.open(work, stages, self._open_job)
         if self.job is not None:
             self.summary.job = str(self.job.folder)
         if feeds := None if work.dry else feeds_of(crawler):
@@ -168,6 +169,9 @@ class SpiderRun(RunLifecycle):
             interrupting_blocked_stages(_GRACE_SECONDS, traversal.abandon),
         ):
             await driver.run(traversal)
+
+    def _open_job(self, work: Work, stages: Stages, keys: RecordKeys | None) -> Job:
+        return Job(work, stages, keys, keeps_text=self._processor.has_project_pipelines)
 
     def _record_router(self, traversal: Traversal) -> RecordRouter:
         crawler, processor = self._crawler, self._processor
