@@ -60,7 +60,6 @@ SPIDER: dict[str, Any] = {
     "FEED_MODE": "append",  # where the storage can
     "FEED_EXPORT_ENCODING": "utf-8",
     "LOG_LEVEL": "INFO",
-    "LOGSTATS_INTERVAL": 0,  # the spider reports its own progress
 }
 
 LIBRARY: dict[str, Any] = {

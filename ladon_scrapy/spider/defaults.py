@@ -21,6 +21,8 @@ def apply_spider_defaults(settings: BaseSettings) -> None:
     apply_defaults(settings, SPIDER)
     SpiderAddon.install(settings)
     settings["EXTENSIONS_BASE"]["ladon_scrapy.compat.spider_state.JobSpiderState"] = 0
+    if not settings.getpriority("LOGSTATS_INTERVAL"):  # the spider reports its own progress
+        settings["EXTENSIONS_BASE"]["scrapy.extensions.logstats.LogStats"] = None
     settings["FEED_EXPORTERS_BASE"].update(FILE_EXPORTERS)
     settings["FEED_STORAGES_BASE"].update(FILE_STORAGES)
 
