@@ -23,7 +23,7 @@ from ladon.engine.traversal import Traversal
 from ladon.engine.watchdog import watch_for_blocking
 from ladon.networking.calls import AsyncCalls, SyncCalls
 from ladon.networking.embedding import EmbeddingClient
-from ladon.networking.policy import request_defaults_of
+from ladon.networking.policy import lent_to_run, request_defaults_of
 from ladon.results import PluginRunResult, RunResult
 lazy from ladon.jobs.activity import showing_activity
 lazy from ladon.jobs.job import Job
@@ -84,7 +84,7 @@ class LibraryRun(RunLifecycle):
             watchdog = watch_for_blocking(lambda: traversal.frontier.running, self._logger.warning)
             with (
                 watchdog if width > 1 else nullcontext(),
-                self.first_contact.in_force(),
+                lent_to_run(self._client, self.first_contact),
                 self._showing_activity(traversal),
             ):
                 yield traversal

@@ -1,5 +1,8 @@
 """A client's config, its cookies and its state for each host. These outlive any one engine."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from ladon.networking.addresses import FirstContact
 from ladon.networking.circuit_breaker import CircuitBreaker, CircuitState
 from ladon.networking.config import HttpClientConfig, is_seconds, require
@@ -17,6 +20,12 @@ class Policy:
         self.crawl_delays: dict[str, float] = {}
         self.first_contact: FirstContact | None = None
         """Set if the client serves one run only. Otherwise each call brings its run's."""
+        self.runs: list[FirstContact] = []
+        """Of the runs that have the client now."""
+
+    def public_run(self) -> FirstContact | None:
+        """What a call belongs to that knows no run, as on a thread that an adapter has started."""
+        return next((run for run in tuple(self.runs) if run.is_public), None)
 
     @property
     def cookies(self) -> CookieJar:
@@ -25,6 +34,19 @@ class Policy:
             vars(self).setdefault("_jar", CookieJar())
         jar: CookieJar = vars(self)["_jar"]
         return jar
+
+
+@contextmanager
+def lent_to_run(client: object, first_contact: FirstContact) -> Iterator[None]:
+    """Have each call meanwhile belong to the run, if it is a stage's or goes by this client."""
+    policy = getattr(client, "_policy", None)
+    runs = policy.runs if isinstance(policy, Policy) else []
+    runs.append(first_contact)
+    try:
+        with first_contact.in_force():
+            yield
+    finally:
+        runs.remove(first_contact)
 
 
 def request_defaults_of(client: object) -> object:

@@ -32,7 +32,7 @@ class PrivateAddressMiddleware:
     def __init__(self, crawler: Crawler, networks: PrivateNetworks) -> None:
         settings = crawler.settings
         self._networks = networks
-        self._first_contact = policy_of(crawler).first_contact
+        self._policy = policy_of(crawler)
         self._resolver = Resolver(settings)
         self._deciding = asyncio.Lock()
         self._public_hosts: set[str] = set()
@@ -51,7 +51,7 @@ class PrivateAddressMiddleware:
 
     def process_request(self, request: Request) -> Awaitable[None] | None:
         meta = request.meta
-        first = self._first_contact or meta.get(FIRST_CONTACT)
+        first = self._run_of(request)
         if first is not None and first.is_public:
             return self._guard(request)
         is_undecided = first is not None and first.host is None
@@ -66,7 +66,7 @@ class PrivateAddressMiddleware:
         is_direct = not meta.get("proxy")
         if GUARD in meta and is_direct and not self._dials(request):
             permitted_addresses(self._networks, request.url, [str(peer)])
-        first = self._first_contact or meta.get(FIRST_CONTACT)
+        first = self._run_of(request)
         if first is not None and first.is_public:
             return response
         if is_direct and not self._networks.is_private(peer):
@@ -77,6 +77,10 @@ class PrivateAddressMiddleware:
             if first is not None:
                 first.note(host, is_public=True)
         return response
+
+    def _run_of(self, request: Request) -> FirstContact | None:
+        policy = self._policy
+        return policy.first_contact or request.meta.get(FIRST_CONTACT) or policy.public_run()
 
     def _dials(self, request: Request) -> bool:
         """Whether our own dialer will connect to the request's host."""

@@ -165,6 +165,7 @@ class SpiderRun(RunLifecycle):
                 stop_listing_async_generators()
         self.is_open.set()
         with (
+            self.first_contact.in_force(),  # for a client that the adapter builds
             watch_for_blocking(lambda: traversal.frontier.running, logger.warning),
             interrupting_blocked_stages(_GRACE_SECONDS, traversal.abandon),
         ):

@@ -18,6 +18,7 @@ from ladon.engine.keys import follow_key
 from ladon.engine.listener import describe
 from ladon.engine.stages import Stage
 from ladon.engine.watchdog import watch_for_blocking
+from ladon.networking.addresses import RUN_FIRST_CONTACT
 from ladon.networking.calls import Call
 from ladon.networking.tracker import ResponseTracker
 from ladon.networking.types import Result
@@ -117,9 +118,13 @@ class _Worker:
         paced(crawler).cluster = self._leases
         first = policy_of(crawler).first_contact
         assert first is not None
-        first.watchers.append(
-            lambda: self._channel.send("first_contact", first.host, first.is_public)
-        )
+        loop = asyncio.get_running_loop()
+
+        def tell_driver() -> None:
+            facts = "first_contact", first.host, first.is_public
+            loop.call_soon_threadsafe(self._channel.send, *facts)
+
+        first.watchers.append(tell_driver)
         self._first_contact = first
         channel = self._channel if config.has_spider_middlewares else None
         self._router = WorkerRouter(crawler, channel)
@@ -158,6 +163,7 @@ class _Worker:
     async def _call(self, number: int, packed: Packed) -> None:
         level, ref, call = unpack_call(packed, self._stages, self._first_contact)
         CALL_NUMBER.set(number)
+        RUN_FIRST_CONTACT.set(self._first_contact)  # for a client that the adapter builds
         try:
             call = call._replace(ref=codec.loads(ref))
             result = await self._executor.run(call)

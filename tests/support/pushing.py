@@ -6,7 +6,7 @@ import time
 
 from sites import reply
 
-from ladon import Expansion, Ref
+from ladon import Expansion, HttpClient, Ref
 
 HTML = {"Content-Type": "text/html"}
 CHALLENGE = "<title>Just a moment...</title><script>window._cf_chl_opt = {}</script>"
@@ -72,6 +72,12 @@ class Links:
         if result.error:
             raise result.error
         return {"path": result.value.decode()}
+
+
+class LinksByOwnClient(Links):
+    def consume(self, ref, client):
+        with HttpClient() as own:
+            return super().consume(ref, own)
 
 
 def is_whole(records, count):

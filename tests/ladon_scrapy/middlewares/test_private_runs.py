@@ -1,10 +1,11 @@
 """The private-address rule over whole runs: in the library, in jobs, on workers, by command."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from pushing import HTML, Links
+from pushing import HTML, Links, LinksByOwnClient
 from running import crawl, read_feed, run
 from sites import reply, reset
 from trees import Listed
@@ -65,6 +66,25 @@ def test_a_callback_belongs_to_the_run(site, private):
 
         run_plugin(Links(listing(site, site / "a")), client, RunConfig(), fetch_image)
     assert isinstance(results[0].error, PrivateAddressError) and not private.connections
+
+
+def test_a_thread_that_a_stage_starts_belongs_to_the_run(site, private):
+    def consume(ref, client):
+        client.get(site / "a")
+        with ThreadPoolExecutor() as pool:
+            raise pool.submit(client.get, private / "secret").result().error
+
+    with HttpClient(settings=RULE) as client:
+        result = run_plugin(Listed(["leaf"], consume), client, RunConfig())
+    assert errors_of(result) == [PrivateAddressError] and not private.connections
+
+
+@pytest.mark.parametrize("workers", [0, pytest.param(1, marks=slow)])
+def test_a_client_that_a_stage_builds_belongs_to_the_run(site, private, monkeypatch, workers):
+    monkeypatch.setenv("LADON_PRIVATE_NETWORKS", RULE["LADON_PRIVATE_NETWORKS"])
+    arguments = {"url": listing(site, private / "secret", site / "a")}
+    result = crawl(LinksByOwnClient, plugin_args=arguments, workers=workers)
+    assert result.records == [{"path": "/a"}] and not private.connections
 
 
 def test_the_rule_ends_with_the_run(site, private):
