@@ -22,10 +22,10 @@ PEERS = {
     "scrapling": ["scrapling[fetchers]==0.5.*", "markdownify"],
     "crawl4ai": ["crawl4ai==0.9.*"],
     "trafilatura": ["trafilatura==2.4.*"],
-    "dlt": ["dlt[duckdb,parquet,postgres]==1.31.*"],
+    "dlt": ["dlt[duckdb,parquet,postgres]==1.34.*"],
 }
 _NO_BUILD_FOR_OUR_PYTHON = {"crawl4ai": "python3.14", "dlt": "python3.14"}
-_EXTRACTOR = ["frostwork>=0.2.2", "ada-url>=4"]  # manuals.py runs each peer with it too
+_EXTRACTORS = ["frostwork", "turbohtml", "ada-url"]  # manuals.py runs each peer with these too
 _LONGEST_RUN = 900
 
 
@@ -35,7 +35,7 @@ def peer(name):
     if not (home / "ready").exists():
         python = _NO_BUILD_FOR_OUR_PYTHON.get(name, sys.executable)
         subprocess.run([python, "-m", "venv", "--clear", home], check=True)
-        subprocess.run([home / "bin/pip", "install", "-q", *PEERS[name], *_EXTRACTOR], check=True)
+        subprocess.run([home / "bin/pip", "install", "-q", *PEERS[name], *_EXTRACTORS], check=True)
         (home / "ready").touch()
     return home / "bin"
 

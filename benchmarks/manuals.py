@@ -98,7 +98,8 @@ _PEERS = {
 }
 OWN_SELECTORS = {name: partial(command, "own") for name, command in _PEERS.items()}
 ONE_PASS = {f"{name}, frostwork": partial(c, "frostwork") for name, c in _PEERS.items()}
-CONTENDERS = OURS | OWN_SELECTORS | ONE_PASS
+OUR_PARSER = {f"{name}, turbohtml": partial(c, "turbohtml") for name, c in _PEERS.items()}
+CONTENDERS = OURS | OWN_SELECTORS | ONE_PASS | OUR_PARSER
 AT_DEFAULTS = {"spider": spider, "ladon crawl": ladon_crawl}
 
 
@@ -176,7 +177,8 @@ def report(results, count, at_defaults):
     bases = {}
     if at_defaults:
         bases[f"share of the {polite_rate():.0f}/s allowed"] = count / polite_rate()
-    for label, group in (("x fastest peer", OWN_SELECTORS), ("x with frostwork", ONE_PASS)):
+    groups = {"x fastest peer": OWN_SELECTORS, "x frostwork": ONE_PASS, "x turbohtml": OUR_PARSER}
+    for label, group in groups.items():
         if times := [medians[name] for name in group if name in medians]:
             bases[label] = min(times)
     print(f"  {'':<24}{'seconds':>8}{'(min-max)':>16}{'pages/s':>9}{'MB':>6}", *bases, sep="  ")
@@ -199,10 +201,10 @@ def main():
     parser.add_argument("--defaults", action="store_true", help="default settings, 50 ms latency")
     parser.add_argument("--text-nodes", action="store_true", help="::text, and not whole text")
     options = parser.parse_args()
-    commands = OURS | OWN_SELECTORS
+    commands = OURS | OWN_SELECTORS | OUR_PARSER
     if options.text_nodes:
         os.environ["MANUAL_TEXT_NODES"] = "1"
-        commands = CONTENDERS
+        commands = OURS | OWN_SELECTORS | ONE_PASS
     if options.defaults:
         commands = AT_DEFAULTS
     results = {name: [] for name in commands if not options.only or name in options.only}

@@ -1,4 +1,4 @@
-"""The manuals' crawl on Crawlee: manual_crawlee.py own|frostwork URL CONCURRENCY OUT."""
+"""The manuals' crawl on Crawlee: manual_crawlee.py PARSER URL CONCURRENCY OUT."""
 
 import asyncio
 import json
@@ -7,7 +7,7 @@ import sys
 from crawlee import ConcurrencySettings
 from crawlee.crawlers import HttpCrawler, ParselCrawler
 from crawlee.storage_clients import MemoryStorageClient
-from manual_work import links_of, row_of, with_frostwork
+from manual_work import EXTRACTORS, links_of, row_of
 
 parser, site, width, out = sys.argv[1:]
 
@@ -28,7 +28,7 @@ async def main(file):
         if parser == "own":
             row, links = row_of(url, context.selector), links_of(url, context.selector, site)
         else:
-            row, links = with_frostwork(url, await response.read(), site)
+            row, links = EXTRACTORS[parser](url, await response.read(), site)
         file.write(json.dumps(row) + "\n")
         # Faster than enqueue_links, which builds a request for every repeated link.
         if new := [link for link in dict.fromkeys(links) if link not in seen]:

@@ -1,4 +1,4 @@
-"""The manuals' crawl on Ladon 0.3.2: manual_original.py own|frostwork URL CONCURRENCY OUT.
+"""The manuals' crawl on Ladon 0.3.2: manual_original.py PARSER URL CONCURRENCY OUT.
 
 It cannot follow links, so each level of the site is one crawl, whose leaves are that level's pages.
 """
@@ -7,7 +7,7 @@ import asyncio
 import json
 import sys
 
-from manual_work import with_frostwork, with_parsel
+from manual_work import EXTRACTORS, with_parsel
 
 from ladon.async_runner import async_run_crawl
 from ladon.networking import AsyncHttpClient, HttpClientConfig
@@ -16,7 +16,7 @@ from ladon.plugins.models import Expansion, Ref
 from ladon.runner import RunConfig
 
 parser, site, width, out = sys.argv[1:]
-read = with_parsel if parser == "own" else with_frostwork
+read = with_parsel if parser == "own" else EXTRACTORS[parser]
 
 
 class Manuals:

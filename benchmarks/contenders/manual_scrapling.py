@@ -1,10 +1,10 @@
-"""The manuals' crawl on Scrapling: manual_scrapling.py own|frostwork URL CONCURRENCY OUT."""
+"""The manuals' crawl on Scrapling: manual_scrapling.py PARSER URL CONCURRENCY OUT."""
 
 import json
 import logging
 import sys
 
-from manual_work import links_of, row_of, with_frostwork
+from manual_work import EXTRACTORS, links_of, row_of
 from scrapling.spiders import Spider
 
 parser, site, width, out = sys.argv[1:]
@@ -24,7 +24,7 @@ class Manuals(Spider):
         if parser == "own":
             row, links = row_of(response.url, response), links_of(response.url, response, site)
         else:
-            row, links = with_frostwork(response.url, response.body, site)
+            row, links = EXTRACTORS[parser](response.url, response.body, site)
         yield row
         for link in links:
             if link not in seen:  # faster than its own filter, which needs a request for each

@@ -1,7 +1,7 @@
-"""The manuals' crawl as a hand-written spider: -a url=URL -a parser=own|frostwork."""
+"""The manuals' crawl as a hand-written spider: -a url=URL -a parser=PARSER."""
 
 import scrapy
-from manual_work import links_of, row_of, with_frostwork
+from manual_work import EXTRACTORS, links_of, row_of
 from scrapy.http import HtmlResponse
 
 
@@ -15,8 +15,8 @@ class Spider(scrapy.Spider):
     def parse(self, response):
         if not isinstance(response, HtmlResponse):
             return
-        if self.parser == "frostwork":
-            row, links = with_frostwork(response.url, response.body, self.url)
+        if self.parser in EXTRACTORS:
+            row, links = EXTRACTORS[self.parser](response.url, response.body, self.url)
         else:
             row, links = row_of(response.url, response), links_of(response.url, response, self.url)
         yield row

@@ -4,6 +4,11 @@ import os
 from functools import cache, lru_cache
 from urllib.parse import urljoin
 
+lazy import ada_url
+lazy import frostwork
+lazy import turbohtml
+lazy from parsel import Selector
+
 # As Page.extract takes them: a list asks for all matches. Many pages have hundreds of <code>.
 WHOLE_TEXT = {
     "title": "title",
@@ -51,36 +56,52 @@ def links_of(url, page, site):
 
 
 def with_parsel(url, body, site, fields=FIELDS):
-    from parsel import Selector
-
     page = Selector(body=body, type="html")
     return row_of(url, page, fields), links_of(url, page, site)
 
 
-@cache
-def _extractor():
-    import frostwork
-    from ada_url import join_url
+@lru_cache(maxsize=16_384)
+def _join(folder, href):
+    try:
+        return ada_url.join_url(folder, href)
+    except ValueError:
+        return ""
 
+
+def _links(url, hrefs, site):
+    """By ada-url, with a cache for each folder."""
+    folder = url.rpartition("/")[0] + "/"
+    distinct = dict.fromkeys(href.partition("#")[0] for href in hrefs)
+    links = (_join(folder, href) for href in distinct if href)
+    return [link for link in links if link.startswith(site)]
+
+
+@cache
+def _schema():
     schema = frostwork.Page().field_all("links", "a::attr(href)")
     for name, css in TEXT_NODES.items():
         schema.field(name, css) if isinstance(css, str) else schema.field_all(name, css[0])
-
-    @lru_cache(maxsize=16_384)
-    def join(folder, href):
-        try:
-            return join_url(folder, href)
-        except ValueError:
-            return ""
-
-    return schema, join
+    return schema
 
 
 def with_frostwork(url, body, site):
-    """The record and the links from a one-pass extractor, with a cache for each folder."""
-    schema, join = _extractor()
-    row = schema.extract(body, "utf-8").to_dict()
-    folder = url.rpartition("/")[0] + "/"
-    hrefs = dict.fromkeys(href.partition("#")[0] for href in row.pop("links"))
-    links = (join(folder, href) for href in hrefs if href)
-    return {"url": url, **row}, [link for link in links if link.startswith(site)]
+    """The record and the links from a one-pass extractor, which gives only text nodes."""
+    row = _schema().extract(body, "utf-8").to_dict()
+    links = _links(url, row.pop("links"), site)
+    return {"url": url, **row}, links
+
+
+def with_turbohtml(url, body, site):
+    """The same from the parser that ``Page`` uses, without its limits and its rules for text."""
+    tree = turbohtml.parse(body, encoding="utf-8", positions=False)
+    row = {"url": url}
+    for name, css in WHOLE_TEXT.items():
+        if isinstance(css, str):
+            match = tree.select_one(css)
+            row[name] = None if match is None else " ".join(match.text.split())
+        else:
+            row[name] = [" ".join(match.text.split()) for match in tree.select(css[0])]
+    return row, _links(url, [link.attr("href") for link in tree.select("a[href]")], site)
+
+
+EXTRACTORS = {"frostwork": with_frostwork, "turbohtml": with_turbohtml}
