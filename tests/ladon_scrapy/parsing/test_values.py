@@ -66,6 +66,77 @@ def test_a_number_is_read_in_any_countrys_form(text, number):
     assert (type(value), str(value)) == (Decimal, number)
 
 
+def numbers_in(texts, language=""):
+    page = page_of(f"<html lang='{language}'>" + "".join(f"<p>{text}" for text in texts))
+    numbers = page.extract(x=["p::number"])["x"]
+    return {text: None if n is None else str(n) for text, n in zip(texts, numbers, strict=True)}
+
+
+def test_a_scale_multiplies_the_number():
+    expected = {
+        "1.2k": "1200",
+        "1,2 k": "1200",
+        "12K+": "12000",
+        "1.2k in stock": "1200",
+        "1.2345k": "1234.5",
+        "15k followers": "15000",
+        "1.2 M views": "1200000",
+        "2.5m users": "2500000",
+        "3M": "3000000",
+        "8.1B": "8100000000",
+        "3 million": "3000000",
+        "a $3-Million deal": "3000000",
+        "2 hundred thousand": "200000",
+        "2bn": "2000000000",
+        "1,2 Mio.": "1200000",
+        "3,5 млн ₽": "3500000",
+        "₹1.5 lakh": "150000",
+        "₹1.25 Cr": "12500000",
+        "1.2万人": "12000",
+        "3千万円": "30000000",
+        "5만원": "50000",
+        "$4.5M": "4500000",
+        "-£3m a year": "-3000000",
+        "USD 2 B": "2000000000",
+        "$1.2T": "1200000000000",
+        "4,5 M€": "4500000",
+        "45 kEUR": "45000",
+        "80 T€": "80000",
+        "$80-100k": "80000",
+        "$80k-$100k": "80000",
+        "3–5 million": "3000000",
+    }
+    assert numbers_in(expected) == expected
+
+
+def test_a_unit_or_another_word_is_no_scale():
+    texts = ["5 km", "5km", "5 m", "5m", "5 m²", "5kg", "5 MB", "5 K", "5 B", "5 mm", "5 t", "5 mi"]
+    texts += ["5千克", "5 millionaires", "5 m €9.99", "$5 T-shirt", "$5/m", "$5-$2k", "5-8 km"]
+    texts += ["$5 CR", "€5 m2", "5 千葉県"]
+    assert numbers_in(texts) == dict.fromkeys(texts, "5")
+
+
+def test_what_may_be_a_scale_or_not_gives_no_number():
+    texts = ["14k gold", "4K TV", "3M tape", "0.5 M", "512B", "2700K", "4k7", "6 mil", "$9 M size"]
+    texts += ["1億2000万", "2 million 500 thousand", "1 to 5 million", "1.250 million", "$19.99 M"]
+    assert numbers_in(texts) == dict.fromkeys(texts)
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "number"),
+    [
+        ("en", "$1.250 million", "1250000"),
+        ("en", "$1,250 million", "1250000000"),
+        ("en", "1 billion", "1000000000"),
+        ("de-AT", "1 Billion", "1000000000000"),
+        ("es", "5 mil millones", "5000000000"),
+        ("pt-BR", "1,2 mi", "1200000"),
+    ],
+)
+def test_a_scale_is_read_in_the_pages_language(language, text, number):
+    assert numbers_in([text], language) == {text: number}
+
+
 def test_text_with_no_digit_is_no_number():
     assert page_of("<p>Free<p>0<p>").extract(x=["p::number"]) == {"x": [None, 0, None]}
 
