@@ -49,7 +49,10 @@
   });
 
   addEventListener("error", (event) => (scriptError ||= `${event.message}`));
-  addEventListener("unhandledrejection", (event) => (scriptError ||= String(event.reason)));
+  addEventListener("unhandledrejection", ({ reason }) => {
+    // A request that has failed is judged by what it was for. Many a tracker does not catch this.
+    if (String(reason) !== "TypeError: Failed to fetch") scriptError ||= String(reason);
+  });
   // The request of a navigation is announced by another process, and so may be announced late.
   addEventListener("beforeunload", () => (leavingSince = now()));
 

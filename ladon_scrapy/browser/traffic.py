@@ -20,14 +20,15 @@ from ladon.networking.errors import (
 from ladon.networking.types import Result
 from ladon_scrapy.browser.calls import PageCalls
 from ladon_scrapy.browser.deadline import Deadline
+from ladon_scrapy.browser.needs import DATA, FailedRequest, Needs
 from ladon_scrapy.browser.other_sites import OtherSites
 from ladon_scrapy.browser.static_files import StaticFiles, seconds_to_keep
 from ladon_scrapy.browser.tab import Event, Tab
+from ladon_scrapy.browser.trackers import is_tracker
 from ladon_scrapy.downloader.shells import is_html
 
 Fetch = Callable[[Call], Awaitable[Result[Any]]]
 
-_DATA = ("XHR", "Fetch")
 _STATIC = ("Script", "Stylesheet")
 _MOST_REQUESTS = 2000  # in one step
 _MOST_NAVIGATIONS = 20
@@ -67,6 +68,19 @@ class _Request:
     def kind(self) -> str:
         return str(self.event["resourceType"])
 
+    @property
+    def network_id(self) -> str:
+        """Its id where the browser announces it."""
+        return str(self.event.get("networkId", ""))
+
+    @property
+    def body(self) -> str | None:
+        body: str | None = self.event["request"].get("postData")
+        return body
+
+    def failure(self, cause: Exception | str, status: int | None = None) -> FailedRequest:
+        return FailedRequest(self.network_id, self.kind, self.url, self.body, cause, status)
+
 
 class Traffic:
     """Listens to a tab while it shows one page."""
@@ -96,6 +110,7 @@ class Traffic:
         """What went wrong without failing the page. It explains a page that stays empty."""
         self.refused_login: str | None = None
         """A data request to the page's own site that was answered with 401."""
+        self._needs = Needs(document)
         self._navigations = 0
         self._data: dict[int, Result[Any]] = {}
         self._data_size = 0
@@ -116,6 +131,20 @@ class Traffic:
         """Whether the page's own site has answered a data request well."""
         good = (each.meta for each in self._data.values() if each.meta["status_code"] < 300)
         return any(self._calls.is_own_site(meta["url"]) for meta in good)
+
+    def check_other_sites(self, script_error: str) -> None:
+        """Raise if another site has failed a request that the page needs."""
+        has_data = any(each.meta["status_code"] < 300 for each in self._data.values())
+        for failed in self._needs.failures():
+            is_login_check = failed.status == 401 and has_data
+            if self._needs.is_needed(failed, script_error) and not is_login_check:
+                raise _page_error(_what_failed(failed), failed.cause, _HINT)
+
+    def warn_of_other_sites(self) -> None:
+        """The page is taken as whole. If that is wrong, only the user can tell."""
+        for failed in self._needs.failures():
+            if failed.kind in (*DATA, "Script") and not is_tracker(failed.url):
+                self._network.other_sites.warn_once(failed.url, failed.cause)
 
     def begin_step(self) -> None:
         self._repeats.clear()
@@ -140,9 +169,10 @@ class Traffic:
 
     def announced(self, event: Event) -> None:
         """This comes in order with the replies to steps, where ``paused`` may come later."""
+        self._needs.note_announced(event)
         is_pages_own = event.get("loaderId") and event["request"]["url"].startswith("http")
         is_poll = self._repeats[_identity(event["request"])] > _POLL_AFTER
-        if is_pages_own and event.get("type") in (*_DATA, *_STATIC) and not is_poll:
+        if is_pages_own and event.get("type") in (*DATA, *_STATIC) and not is_poll:
             self._undelivered[event["requestId"]] = event
             self.activity += 1
 
@@ -151,10 +181,12 @@ class Traffic:
         self._changed.set()
         if announced is not None and "corsErrorStatus" in event:
             cause = f"CORS refused it ({event['corsErrorStatus']['corsError']})"
-            self._note_failure(announced["type"], announced["request"]["url"], cause)
+            kind, url = announced["type"], announced["request"]["url"]
+            body = announced["request"].get("postData")
+            self._note_failure(FailedRequest(event["requestId"], kind, url, body, cause))
         if event.get("canceled"):
             for task, request in self._serving.items():
-                if request.event.get("networkId") == event["requestId"]:
+                if request.network_id == event["requestId"]:
                     self._given_up(task, request)
 
     def opened_socket(self, event: Event) -> None:
@@ -163,7 +195,7 @@ class Traffic:
     def paused(self, event: Event) -> None:
         identity = _identity(event["request"])
         self._repeats[identity] += 1
-        is_awaited = self._repeats[identity] <= _POLL_AFTER or event["resourceType"] not in _DATA
+        is_awaited = self._repeats[identity] <= _POLL_AFTER or event["resourceType"] not in DATA
         request = _Request(event, is_awaited, monotonic(), self._navigations)
         if not self._is_wanted(request):
             request.is_awaited = False
@@ -172,7 +204,7 @@ class Traffic:
             work = self._serve(request)
             self.activity += is_awaited
             if not is_awaited:
-                self._undelivered.pop(event.get("networkId", ""), None)
+                self._undelivered.pop(request.network_id, None)
         # In no stage call's context: the whole page counts as one call of its stage.
         task = asyncio.create_task(work, context=contextvars.Context())
         self._serving[task] = request
@@ -192,7 +224,7 @@ class Traffic:
             return False
         if headers.get("accept", "").startswith(("image/", "text/event-stream")):
             return False
-        return request.kind in (*_DATA, *_STATIC, "Preflight", "Other")  # a worker's script
+        return request.kind in (*DATA, *_STATIC, "Preflight", "Other")  # a worker's script
 
     def _served(self, task: asyncio.Task[None]) -> None:
         del self._serving[task]
@@ -208,7 +240,7 @@ class Traffic:
         waited = monotonic() - request.started
         if waited > _CHANGE_OF_MIND_SECONDS and request.navigations == self._navigations:
             cause = f"the page gave up on it after {waited:.0f} s"
-            self._note_failure(request.kind, request.url, cause)
+            self._note_failure(request.failure(cause))
 
     async def _serve(self, request: _Request) -> None:
         if request.kind == "Document":
@@ -238,6 +270,7 @@ class Traffic:
             if not is_html(result):  # a download, which leaves the page as it is
                 return None
             self.document = result
+            self._needs = Needs(result)
             self._calls.go_to(request.url)
             self._undelivered.clear()
         self.document_urls.append(request.url)
@@ -252,8 +285,10 @@ class Traffic:
                 f"{redact(request.url)}{_HINT}"
             )
         is_own = self._calls.is_own_site(request.url)
+        if not is_own:
+            self._needs.note_sent(request.event)
         if not is_own and self._network.other_sites.is_silent(request.url):
-            self._note_failure(request.kind, request.url, "its host does not answer")
+            self._note_failure(request.failure("its host does not answer"))
             return None
         keep_seconds = 0
         if request.kind in _STATIC:
@@ -265,14 +300,16 @@ class Traffic:
             result = await self._fetch(request)
         if result.error is not None:
             if not isinstance(result.error, RequestFilteredError):  # that is the user's own choice
-                self._note_failure(request.kind, request.url, result.error)
+                self._note_failure(request.failure(result.error))
             return None
         status = result.meta["status_code"]
-        is_data = request.kind in _DATA and result.meta["method"] != "OPTIONS"
+        is_data = request.kind in DATA and result.meta["method"] != "OPTIONS"
         if status == 401 and is_data and is_own:
             self.refused_login = redact(request.url)
         elif status >= 400:
-            self._note_failure(request.kind, request.url, f"HTTP {status}")
+            self._note_failure(request.failure(f"HTTP {status}", status))
+        elif status < 300 and result.meta["method"] != "OPTIONS":
+            self._needs.note_answered(request.kind, request.url, request.body)
         if is_data and not 300 <= status < 400:
             self._keep_data(number, result)
         return self._calls.response_for(result, keep_seconds=keep_seconds)
@@ -281,10 +318,12 @@ class Traffic:
         is_navigation = request.kind == "Document"
         others = self._network.other_sites
         is_other = not (is_navigation or self._calls.is_own_site(request.url))
+        is_incidental = is_other and not others.has_answered(request.url)
+        if is_incidental and request.kind not in _STATIC and not is_tracker(request.url):
+            await self._needs.wait_for_announcement(request.network_id)
+            is_incidental = not self._needs.asks_for_data(request.network_id)
         call = self._calls.call_for(
-            request.event["request"],
-            is_navigation=is_navigation,
-            is_incidental=is_other and not others.has_answered(request.url),
+            request.event["request"], is_navigation=is_navigation, is_incidental=is_incidental
         )
         with self._deadline.paused() if request.is_awaited else nullcontext():
             result = await self._network.fetch(call)
@@ -298,13 +337,14 @@ class Traffic:
         if 0 < self._network.most_bytes < self._data_size:
             raise RenderError(f"its data is over DOWNLOAD_MAXSIZE ({self._network.most_bytes:,})")
 
-    def _note_failure(self, kind: str, url: str, cause: Exception | str) -> None:
+    def _note_failure(self, failed: FailedRequest) -> None:
         """A page cannot be whole without its own site's scripts and data."""
-        what = f"its request for {redact(url)} failed"
-        if kind in (*_DATA, "Script") and self._calls.is_own_site(url):
-            self._fail(_page_error(what, cause, _HINT))
-        else:
-            self.mishaps.append(f"{what}: {cause}")
+        if failed.kind in (*DATA, "Script") and self._calls.is_own_site(failed.url):
+            self._fail(_page_error(_what_failed(failed), failed.cause, _HINT))
+            return
+        self._needs.note_failed(failed)
+        if not is_tracker(failed.url) or self._needs.asks_for_data(failed.request_id):
+            self.mishaps.append(f"{_what_failed(failed)}: {failed.cause}")
 
 
 class ErrorPageReached(Exception):
@@ -312,6 +352,10 @@ class ErrorPageReached(Exception):
 
     def __init__(self, result: Result[Any]) -> None:
         self.result = result
+
+
+def _what_failed(failed: FailedRequest) -> str:
+    return f"its request for {redact(failed.url)} failed"
 
 
 def _page_error(what: str, cause: Exception | str, hint: str = "") -> Exception:

@@ -212,6 +212,9 @@ class Visit:
             causes.append(f"a script failed: {page.script_error}")
         if causes and not self._render.wait_for and is_script_shell(page.html):
             raise RenderError(f"it stayed empty: {'; '.join(causes[:3])[:1000]}")
+        if not self._render.wait_for:  # which is the user's own test of a whole page
+            traffic.check_other_sites(page.script_error)
+            traffic.warn_of_other_sites()
         self._cookies.keep(traffic.document_urls[-1], page.cookies_written)
         self._tab.last_url = page.url.partition("#")[0]
         return RenderedPage(page.url, page.html, traffic.document, traffic.responses)

@@ -7,12 +7,13 @@ import pytest
 from scripted import SCRIPT, page, shown
 from sites import in_turn, proxy_route, redirect, reply
 
-from ladon import BlockedError, HttpClient, HttpClientConfig, RenderError
+from ladon import BlockedError, HttpClient, HttpClientConfig, Render, RenderError
 from ladon.testing import replay_client
 
 pytestmark = pytest.mark.slow
 
 OPEN = {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "*"}
+FILLED = Render(wait_for="#app:not(:empty)")  # with it, another site's failure fails no page
 
 
 def test_every_client_renders_with_its_retries_and_its_pace(way, site):
@@ -90,7 +91,7 @@ def test_a_page_cannot_use_the_clients_login_at_another_site(client, site, new_s
     site.routes["/"] = page(
         f"show(await text('{bank / 'account'}', {{credentials: 'include'}}).catch(() => 'refused'))"
     )
-    assert shown(client.get(site.url, render=True)) == "refused"
+    assert shown(client.get(site.url, render=FILLED)) == "refused"
     assert "Cookie" not in bank.to("/account")[0].headers
 
 
@@ -134,7 +135,7 @@ def test_a_public_pages_scripts_reach_no_private_address(site, new_site):
     )
     site.routes["/leave"] = page(f"location.href = '{private.url}'")
     with HttpClient(settings={"LADON_PRIVATE_NETWORKS": "127.0.0.2/32"}) as client:
-        assert shown(client.get(site.url, render=True)) == "no no no"
+        assert shown(client.get(site.url, render=FILLED)) == "no no no"
         assert "private address 127.0.0.2" in str(client.get(site / "leave", render=True).error)
     assert not private.connections
 
