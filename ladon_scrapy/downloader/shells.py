@@ -17,6 +17,8 @@ _MOST_TEXT = 200
 _MOST_UNMARKED_TEXT = 2000
 """The same, with the menus and footers that only their class names tell from content."""
 _MOST_UNMARKED_PARAGRAPHS = 10
+_LONGEST_MENU = 128 * 1024
+"""In bytes of markup, before the empty middle of such a page."""
 _UNSEEN = ("script", "style", "noscript", "template", "title", "svg")
 _FRAME_TAGS = ("header", "nav", "footer", "aside", "dialog")
 _MOUNT_IDS = ("root", "app", "__next", "__nuxt", "___gatsby", "q-app", "react-root", "svelte")
@@ -95,7 +97,10 @@ def is_script_shell(html: bytes) -> bool:
 def _may_be_shell(html: bytes) -> bool:
     if not _has_more_text(html, _MOST_TEXT):
         return True
-    if _has_many_paragraphs(html) or not any(each.search(html) for each in _EMPTY_ELEMENTS):
+    if _has_many_paragraphs(html):
+        return False
+    start = max(html.find(b"<body"), 0)
+    if not any(each.search(html, start, start + _LONGEST_MENU) for each in _EMPTY_ELEMENTS):
         return False
     return not _has_more_text(html, _MOST_UNMARKED_TEXT)
 
