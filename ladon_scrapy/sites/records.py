@@ -7,6 +7,7 @@ from typing import Any
 
 from ladon_scrapy.parsing.page import Page
 from ladon_scrapy.parsing.schema import FieldSpec, schema_of
+from ladon_scrapy.sites.items import items_of
 from ladon_scrapy.sites.urls import normalize_url
 
 Record = dict[str, Any]
@@ -52,12 +53,7 @@ class RecordMaker:
     def _items(self, page: Page) -> list[Record]:
         if not self.types:
             return [{}]
-        items: dict[str, Record] = {}
-        for name in self.types:
-            for item in page.structured(name):
-                # A template often writes one block twice, and an item may have two of the types.
-                items.setdefault(repr(item), _as_fields(item))
-        return list(items.values())
+        return [_as_fields(item) for item in items_of(page, self.types)]
 
 
 def _as_fields(item: Mapping[str, Any]) -> Record:
