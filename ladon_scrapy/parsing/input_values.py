@@ -6,6 +6,8 @@ from decimal import ROUND_FLOOR, Decimal
 
 from turbohtml import Element
 
+lazy from ladon_scrapy.parsing.colors import hex_color
+
 _SPACE = " \t\r\n\f"
 _NUMBER = re.compile(r"-?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
 _TIME = r"(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,3})?)?"
@@ -26,7 +28,7 @@ def input_value(control: Element, kind: str) -> str:
     if kind == "range":
         return _range_value(control)
     if kind == "color":
-        return _color(value)
+        return hex_color(value)
     if kind == "number":
         return "" if _number(value) is None else value
     if kind in _DATES:
@@ -63,13 +65,6 @@ def _range_value(control: Element) -> str:
         allowed = (nearest, nearest - step, nearest + step)
         value = next((each for each in allowed if lowest <= each <= highest), value)
     return f"{value.normalize():f}"
-
-
-def _color(value: str) -> str:
-    value = value.strip(_SPACE).lower()
-    if re.fullmatch("#[0-9a-f]{3,4}", value):
-        return "#" + "".join(digit * 2 for digit in value[1:4])
-    return value[:7] if re.fullmatch("#[0-9a-f]{6}(?:[0-9a-f]{2})?", value) else "#000000"
 
 
 def _date(value: str, kind: str) -> str:

@@ -1,4 +1,5 @@
 import asyncio
+import random
 import re
 
 import pytest
@@ -7,6 +8,7 @@ from sites import reply
 
 from ladon import AsyncHttpClient, HttpClient, LeafUnavailableError
 from ladon_scrapy import Page
+from ladon_scrapy.parsing import colors
 
 CONTROLS = """
 <input type=hidden name=token value="a&amp;b é"><input name=user><input value=nameless>
@@ -148,6 +150,13 @@ CLEANED = {
     "<input name=a type=color>": "a=#000000",
     "<input name=a type=color value=#AABBCC>": "a=#aabbcc",
     "<input name=a type=color value=#F0a>": "a=#ff00aa",
+    "<input name=a type=color value=red>": "a=#ff0000",
+    "<input name=a type=color value=RebeccaPurple>": "a=#663399",
+    "<input name=a type=color value='rgba(1, 2, 300, 0.5)'>": "a=#0102ff",
+    "<input name=a type=color value='rgb(50% none 1 / 50%)'>": "a=#800001",
+    "<input name=a type=color value='hsl(120, 100%, 25%)'>": "a=#008000",
+    "<input name=a type=color value='hwb(0.5turn 20% 40%)'>": "a=#339999",
+    "<input name=a type=color value='rgb(50%, 1, 1)'>": "a=#000000",
     "<input name=a type=color value=nonsense>": "a=#000000",
     "<input name=a type=email value=' x@y.z '>": "a=x@y.z",
     "<input name=a type=email multiple value=' x@y.z , w@y.z'>": "a=x@y.z,w@y.z",
@@ -198,6 +207,23 @@ def test_chromium_cleans_values_alike():
             tab.set_content(f"<form>{controls}</form>")
             theirs[controls] = tab.evaluate(script)
     assert theirs == CLEANED
+
+
+@pytest.mark.slow
+def test_chromium_reads_colours_alike():
+    dice = random.Random(1)
+    colours = [*colors._NAMES, " red", " #f00 ", " rgb(1,2,3) ", "rgb(1,2,3", "hwba(0 0% 0%)"]
+    for _ in range(500):
+        function, comma = dice.choice(["rgb", "RGBA", "hsl", "hwb"]), dice.choice([" ", ", "])
+        units = dice.choices(["", "", "%", "%", "%", "deg"], k=3)
+        parts = [f"{dice.randrange(101)}.{dice.randrange(1, 99)}{unit}" for unit in units]
+        colours.append(f"{function}({comma.join(parts)})")
+    controls = "".join(f"<input name=a type=color value='{each}'>" for each in colours)
+    with chromium_tab() as tab:
+        tab.set_content(f"<form>{controls}</form>")
+        theirs = tab.evaluate("new FormData(document.forms[0]).getAll('a')")
+    ours = page_of(f"<form>{controls}</form>").form().fields["a"]
+    assert dict(zip(colours, ours, strict=True)) == dict(zip(colours, theirs, strict=True))
 
 
 class Recorder:

@@ -1,0 +1,106 @@
+"""A CSS colour as the ``#rrggbb`` that an ``<input type=color>`` holds."""
+
+import colorsys
+import math
+import re
+
+_BLACK = "#000000"
+_NAMED = """
+    aliceblue=f0f8ff antiquewhite=faebd7 aqua=00ffff aquamarine=7fffd4 azure=f0ffff beige=f5f5dc
+    bisque=ffe4c4 black=000000 blanchedalmond=ffebcd blue=0000ff blueviolet=8a2be2 brown=a52a2a
+    burlywood=deb887 cadetblue=5f9ea0 chartreuse=7fff00 chocolate=d2691e coral=ff7f50
+    cornflowerblue=6495ed cornsilk=fff8dc crimson=dc143c cyan=00ffff darkblue=00008b
+    darkcyan=008b8b darkgoldenrod=b8860b darkgray=a9a9a9 darkgreen=006400 darkgrey=a9a9a9
+    darkkhaki=bdb76b darkmagenta=8b008b darkolivegreen=556b2f darkorange=ff8c00
+    darkorchid=9932cc darkred=8b0000 darksalmon=e9967a darkseagreen=8fbc8f darkslateblue=483d8b
+    darkslategray=2f4f4f darkslategrey=2f4f4f darkturquoise=00ced1 darkviolet=9400d3
+    deeppink=ff1493 deepskyblue=00bfff dimgray=696969 dimgrey=696969 dodgerblue=1e90ff
+    firebrick=b22222 floralwhite=fffaf0 forestgreen=228b22 fuchsia=ff00ff gainsboro=dcdcdc
+    ghostwhite=f8f8ff gold=ffd700 goldenrod=daa520 gray=808080 green=008000 greenyellow=adff2f
+    grey=808080 honeydew=f0fff0 hotpink=ff69b4 indianred=cd5c5c indigo=4b0082 ivory=fffff0
+    khaki=f0e68c lavender=e6e6fa lavenderblush=fff0f5 lawngreen=7cfc00 lemonchiffon=fffacd
+    lightblue=add8e6 lightcoral=f08080 lightcyan=e0ffff lightgoldenrodyellow=fafad2
+    lightgray=d3d3d3 lightgreen=90ee90 lightgrey=d3d3d3 lightpink=ffb6c1 lightsalmon=ffa07a
+    lightseagreen=20b2aa lightskyblue=87cefa lightslategray=778899 lightslategrey=778899
+    lightsteelblue=b0c4de lightyellow=ffffe0 lime=00ff00 limegreen=32cd32 linen=faf0e6
+    magenta=ff00ff maroon=800000 mediumaquamarine=66cdaa mediumblue=0000cd mediumorchid=ba55d3
+    mediumpurple=9370db mediumseagreen=3cb371 mediumslateblue=7b68ee mediumspringgreen=00fa9a
+    mediumturquoise=48d1cc mediumvioletred=c71585 midnightblue=191970 mintcream=f5fffa
+    mistyrose=ffe4e1 moccasin=ffe4b5 navajowhite=ffdead navy=000080 oldlace=fdf5e6 olive=808000
+    olivedrab=6b8e23 orange=ffa500 orangered=ff4500 orchid=da70d6 palegoldenrod=eee8aa
+    palegreen=98fb98 paleturquoise=afeeee palevioletred=db7093 papayawhip=ffefd5
+    peachpuff=ffdab9 peru=cd853f pink=ffc0cb plum=dda0dd powderblue=b0e0e6 purple=800080
+    rebeccapurple=663399 red=ff0000 rosybrown=bc8f8f royalblue=4169e1 saddlebrown=8b4513
+    salmon=fa8072 sandybrown=f4a460 seagreen=2e8b57 seashell=fff5ee sienna=a0522d silver=c0c0c0
+    skyblue=87ceeb slateblue=6a5acd slategray=708090 slategrey=708090 snow=fffafa
+    springgreen=00ff7f steelblue=4682b4 tan=d2b48c teal=008080 thistle=d8bfd8 tomato=ff6347
+    turquoise=40e0d0 violet=ee82ee wheat=f5deb3 white=ffffff whitesmoke=f5f5f5 yellow=ffff00
+    yellowgreen=9acd32
+"""
+_NAMES = dict(pair.split("=") for pair in _NAMED.split())
+
+_NUMBER = r"[-+]?(?:\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})(?:e[-+]?\d{1,2})?"
+_PART = rf"(?:none|{_NUMBER}(?:%|deg|grad|rad|turn)?)"
+_WITH_SPACES = re.compile(rf"({_PART}) ({_PART}) ({_PART})(?: ?/ ?{_PART})?", re.ASCII)
+_WITH_COMMAS = re.compile(rf"({_PART}) ?, ?({_PART}) ?, ?({_PART})(?: ?, ?{_PART})?", re.ASCII)
+_FUNCTION = re.compile(r"(rgba?|hsla?|hwb)\( ?([^()]*?) ?\)? ?")
+_FULL_TURNS = {"": 360, "deg": 360, "grad": 400, "rad": math.tau, "turn": 1}
+
+
+def hex_color(value: str) -> str:
+    """Black for what is no colour. Opacity is dropped."""
+    value = re.sub(r"[ \t\r\n\f]+", " ", value.lower())
+    if value in _NAMES:  # Chromium allows no space around a name
+        return f"#{_NAMES[value]}"
+    value = value.strip(" ")
+    if re.fullmatch("#[0-9a-f]{3,4}", value):
+        return "#" + "".join(digit * 2 for digit in value[1:4])
+    if re.fullmatch("#[0-9a-f]{6}(?:[0-9a-f]{2})?", value):
+        return value[:7]
+    function = _FUNCTION.fullmatch(value)
+    if function is None:
+        return _BLACK
+    name = function[1].removesuffix("a")
+    try:
+        channels = _channels(name, _parts(name, function[2]))
+    except ValueError:
+        return _BLACK
+    # Halves go up, also where floats have left one a little short.
+    return "#" + "".join(f"{math.floor(255 * each + 0.500001):02x}" for each in channels)
+
+
+def _parts(function: str, arguments: str) -> tuple[str, ...]:
+    """The older form, with commas, is stricter about which parts are percentages."""
+    if found := _WITH_SPACES.fullmatch(arguments):
+        return found.groups()
+    if "none" not in arguments and (found := _WITH_COMMAS.fullmatch(arguments)):
+        percentages = [part.endswith("%") for part in found.groups()]
+        if function == "rgb" and len(set(percentages)) == 1:
+            return found.groups()
+        if function == "hsl" and all(percentages[1:]):
+            return found.groups()
+    raise ValueError(arguments)
+
+
+def _channels(function: str, parts: tuple[str, ...]) -> list[float]:
+    """Red, green and blue, from 0 to 1."""
+    parts = tuple("0" if part == "none" else part for part in parts)
+    if function == "rgb":
+        return [_share(part, 255) for part in parts]
+    hue = _turns(parts[0])
+    if function == "hsl":
+        return list(colorsys.hls_to_rgb(hue, _share(parts[2], 100), _share(parts[1], 100)))
+    white, black = _share(parts[1], 100), _share(parts[2], 100)
+    if white + black >= 1:
+        return [white / (white + black)] * 3
+    return [white + pure * (1 - white - black) for pure in colorsys.hls_to_rgb(hue, 0.5, 1)]
+
+
+def _share(part: str, whole: int) -> float:
+    share = float(part[:-1]) / 100 if part.endswith("%") else float(part) / whole
+    return min(max(share, 0), 1)
+
+
+def _turns(angle: str) -> float:
+    number = angle.rstrip("degratun")
+    return float(number) / _FULL_TURNS[angle.removeprefix(number)] % 1
