@@ -16,7 +16,7 @@ _Labels = dict[str, str]
 _CODES = ("sku", "gtin", "gtin8", "gtin12", "gtin13", "gtin14", "isbn", "mpn", "productID")
 _VARIANTS = ("color", "size", "startDate")
 _NAMES = ("name", "headline", "title")
-_KEYS = ("@id", *_CODES, "url", "name")
+_KEYS = ("@id", *_CODES, "name", "url")
 """What two items may have in common, the surest first."""
 _MOST_NAMESAKES = 100
 

@@ -39,6 +39,11 @@ CASES = {
         [json_ld(**PAN), json_ld(name="Pot"), microdata(name="Pot", size="L"), microdata(**PAN)],
         [PAN, {"name": "Pot", "size": "L"}],
     ),
+    "a list with one URL": (
+        [json_ld(name=name, url="/") for name in "AB"]
+        + [microdata(name=name, url="/", sku=name) for name in "BA"],
+        [{"name": name, "item_url": "/", "sku": name} for name in "AB"],
+    ),
     "variants in both": (
         [json_ld(**PAN, size=s) for s in "SL"] + [microdata(**PAN, size=s, sku=s) for s in "LS"],
         [PAN | {"size": s, "sku": s} for s in "SL"],
