@@ -1,7 +1,7 @@
 """How often each field of the records is filled in. A broken selector shows as an empty one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,12 +45,18 @@ class FieldCounts:
         """Of the records in which the field is filled in."""
         return self.filled.get(name, 0) / self.records if self.records else 0.0
 
-    def suspects(self, before: FieldCounts | None) -> dict[str, str]:
-        """The fields that are empty in every record, or far emptier than before, and how so."""
+    def suspects(
+        self, before: FieldCounts | None, expected: Collection[str] | None
+    ) -> dict[str, str]:
+        """The fields that are empty in every record, or far emptier than before, and how so.
+
+        Unless ``expected`` is ``None``, only those fields are suspect for never having had a value.
+        """
         found = {}
         for name in self.filled if self.records else ():
             now, then = self.share(name), before.share(name) if before else 0.0
-            if not now:
+            is_expected = expected is None or name in expected
+            if not now and (is_expected or then >= _FAR_EMPTIER):
                 found[name] = f"is empty in all {self.records:,} records"
             elif then - now >= _FAR_EMPTIER:
                 found[name] = _emptier(now, then)

@@ -54,6 +54,11 @@ class Work:
     request_defaults: object = None
     """What is added to every request, and so may change the answers."""
 
+    @property
+    def expected_fields(self) -> Sequence[str] | None:
+        """Those that should have values, if the plugin says that its others may have none."""
+        return getattr(self.plugin, "expected_fields", None)
+
     def stages(self, client: object, caller: Caller) -> Stages:
         plan = self.plan and Expansion(self.plan.record, self.plan.leaves)
         options: dict[str, Any] = {"roots": self.roots, "plan": plan, "dry": self.dry}
@@ -178,7 +183,7 @@ class RunLifecycle(CrawlListener):
         is_complete = self.traversal.is_complete and not self.errors
         totals = self.totals
         totals.counts = self.counts()
-        totals.suspects = totals.fields.suspects(None)
+        totals.suspects = totals.fields.suspects(None, self.work.expected_fields)
         if self.work.dry:
             totals.fields.records = totals.counts.planned
         try:

@@ -53,6 +53,7 @@ class Job:
             roots=roots_of(work),
             is_incremental=stages.incremental,
             retries_failed=work.config.retry_failed,
+            expected_fields=work.expected_fields,
         )
         with ExitStack() as stack, database.explained(self.folder):
             self._db = self._connect(stack)
@@ -172,7 +173,7 @@ class Job:
         with self._batches.transaction():
             self._db.execute("SAVEPOINT checked")
             state = deepcopy(self._state)
-            totals = publishing.publish(self._db, state)
+            totals = publishing.publish(self._db, state, self._work.expected_fields)
             if passes(totals):
                 self._has_published = True
             else:
@@ -208,7 +209,7 @@ class Job:
             fields = state.fields if state.snapshot else FieldCounts()
             if state.dataset is state.draft:
                 fields = publishing.count_fields(self._records.items(self._draft.number))
-                self._draft.suspects = fields.suspects(None)
+                self._draft.suspects = fields.suspects(None, self._work.expected_fields)
                 self._ledger.save_state(state)
             totals = Totals(NodeTable.of(self._db, self._draft.number).counts(), fields)
             totals.suspects = state.suspects

@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ladon import codec
@@ -23,6 +24,7 @@ class Request:
     roots: str
     is_incremental: bool
     retries_failed: bool
+    expected_fields: Sequence[str] | None
 
 
 def mode_of(config: RunConfig) -> Mode | None:
@@ -44,7 +46,8 @@ def open_draft(db: sqlite3.Connection, state: JobState, request: Request) -> boo
         return True
     mode = request.mode
     if draft is not None and draft.is_public:
-        publish(db, state)  # its records are the dataset already, so they are what is updated
+        # Its records are the dataset already, so they are what is updated.
+        publish(db, state, request.expected_fields)
     elif state.draft is not None:
         if draft is not None and not draft.is_copy:
             mode = max(draft.mode, mode or draft.mode)

@@ -2,7 +2,7 @@
 
 import math
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ladon import codec
 from ladon.engine.checks import Changes, Totals
@@ -18,7 +18,9 @@ _FEW = 0.2
 """Changes to a smaller share of the records cannot make a field collapse."""
 
 
-def publish(db: sqlite3.Connection, state: JobState) -> Totals:
+def publish(
+    db: sqlite3.Connection, state: JobState, expected_fields: Sequence[str] | None
+) -> Totals:
     """Changes ``state`` too. Returns what the checks look at."""
     draft, snapshot = state.draft, state.snapshot
     assert draft is not None
@@ -45,7 +47,7 @@ def publish(db: sqlite3.Connection, state: JobState) -> Totals:
     else:
         state.fields = count_fields(records.items(draft.number))
     if touched or snapshot is None or not draft.is_copy:
-        draft.suspects = state.fields.suspects(fields_before if snapshot else None)
+        draft.suspects = state.fields.suspects(fields_before if snapshot else None, expected_fields)
 
     totals = Totals(nodes.counts(), state.fields, draft.suspects)
     totals.repeats = difference.repeated + merged

@@ -81,7 +81,7 @@ class JobReader:
             raise JobError(f"no check refused the last run of the job in {self.folder}")
         self._state.changes_were_seen = True  # so that only the refused run's changes show
         draft.is_copy = False
-        publishing.publish(self._db, self._state)
+        publishing.publish(self._db, self._state, expected_fields=None)
 
     def _is_locked(self) -> bool:
         path = self.folder / database.LOCK_NAME

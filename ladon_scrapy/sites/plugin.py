@@ -125,6 +125,11 @@ class SitePlugin:
         """A job that was made with others is refused, unless the run updates it."""
         return ascii((self._url, self._urls, self._rules.values()))
 
+    @property
+    def expected_fields(self) -> list[str]:
+        """The summary names these if they stay empty. Many sites have no author or image."""
+        return [*self._rules.maker.fields, "markdown"]
+
     def start_report(self) -> SiteReport:
         return SiteReport()
 

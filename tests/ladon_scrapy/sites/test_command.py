@@ -80,6 +80,30 @@ def test_a_type_gives_a_record_for_each_item(site):
     assert found.report.lines()[1] == "pages: 1 saved, 1 with no item of the type"
 
 
+@pytest.mark.parametrize("settings", [{}, {"JOBDIR": "job"}], ids=["no job", "job"])
+@pytest.mark.parametrize(
+    ("options", "suspects"),
+    [
+        ({}, []),
+        ({"type": "Product"}, []),
+        ({"fields": {"author": ".by"}, "content": True}, ["author"]),
+    ],
+)
+def test_only_a_field_that_the_user_chose_is_suspect_for_being_empty(
+    site, options, suspects, settings
+):
+    site.routes["/"] = page(head=json_ld(PAN | {"color": ""}))
+    result = crawl(SitePlugin(site.url, sitemap=False, **options), settings)
+    assert list(result.summary.facts()["suspect_fields"]) == suspects
+
+
+def test_a_corpus_with_no_text_or_that_has_lost_its_titles_is_suspect(site):
+    for head, suspects in [("<title>A</title>", ["markdown"]), ("", ["markdown", "title"])]:
+        site.routes["/"] = reply(f"<html>{head}<body>", headers={"Content-Type": "text/html"})
+        result = crawl(SitePlugin(site.url, sitemap=False), {"JOBDIR": "job"}, update="1")
+        assert list(result.summary.facts()["suspect_fields"]) == suspects
+
+
 def test_a_flood_is_named_with_the_deny_that_ends_it(site, caplog, monkeypatch):
     monkeypatch.setattr(traps, "_FLOOD", 30)
 
