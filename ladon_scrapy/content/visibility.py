@@ -4,11 +4,12 @@ import re
 
 from turbohtml import Element
 
-_NON_TEXT = (
-    "script", "style", "template", "noembed", "noframes", "title", "svg", "canvas", "iframe",
-    "object", "video", "audio", "select", "datalist", "textarea", "annotation-xml",
-    "rp",
+_NEVER_SHOWN = (
+    "script", "style", "template", "noembed", "noframes", "head", "title", "desc", "iframe",
+    "datalist", "annotation-xml", "rp",
 )  # fmt: skip
+# A field may want the text in these, but it is no part of a page's prose.
+_NON_TEXT = (*_NEVER_SHOWN, "svg", "canvas", "object", "video", "audio", "select", "textarea")
 _MAY_BE_HIDDEN = "[hidden], [style*=none i], [style*=hidden i], noscript, dialog:not([open])"
 _LONGEST_STYLE = 2000
 _HIDING_STYLE = re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
@@ -18,6 +19,12 @@ def remove_unseen(root: Element) -> None:
     """Removes all that is no text or is hidden."""
     remove_non_text(root)
     for element in hidden_elements(root):
+        element.extract()
+
+
+def remove_invisible(root: Element) -> None:
+    """Removes what a browser does not show. The text of drawings and form controls stays."""
+    for element in [*root.iter_elements(_NEVER_SHOWN), *hidden_elements(root)]:
         element.extract()
 
 

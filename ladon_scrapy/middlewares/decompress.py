@@ -18,8 +18,6 @@ from ladon_scrapy.http11.codings import MOST_CODINGS, STEP, codings_in, decoded,
 from ladon_scrapy.http11.errors import Refused
 from ladon_scrapy.http11.exchange import response_class, warn_of_size
 
-__all__ = ["DecompressionMiddleware", "decoded"]
-
 _WORTH_A_THREAD = 256 * 1024
 
 

@@ -7,16 +7,13 @@ from typing import Any
 from turbohtml import Element, XPath
 
 from ladon_scrapy.parsing.limits import Allowance
+lazy from ladon_scrapy.content.visibility import remove_invisible
 
 _BLOCKS = (
     "address, article, aside, blockquote, br, button, caption, center, dd, details, dialog, div, "
     "dl, dt, fieldset, figcaption, figure, footer, form, h1, h2, h3, h4, h5, h6, header, hgroup, "
     "hr, legend, li, main, menu, nav, ol, option, p, pre, search, section, summary, table, td, "
     "textarea, th, tr, ul"
-)
-_UNSEEN = (
-    "script, style, template, noscript, noframes, iframe, head, title, desc, "
-    '[hidden]:not([hidden="until-found" i]), [style*="display:none" i], [style*="display: none" i]'
 )
 _LINKS_WITHIN_PAGE = 'a[href^="#"]'
 # Manuals end each heading with one of these, as a link to itself that shows only under the mouse.
@@ -45,7 +42,8 @@ def whole_text(element: Element) -> str:
     """The text in one line, with a space between blocks, and without what is hidden inside it."""
     if element.select_one(_MAY_NEED_WORK) is None:
         return " ".join(element.text.split())
-    element = copy.copy(element).remove(_UNSEEN)
+    element = copy.copy(element)
+    remove_invisible(element)
     for link in element.select(_LINKS_WITHIN_PAGE):
         if link.text.strip() in _PERMALINK_SIGNS:
             link.clear()

@@ -15,8 +15,8 @@ from ladon.networking.tracker import report_gap, report_listed_since
 from ladon.networking.types import Result
 from ladon.plugins.errors import ChildListUnavailableError
 from ladon.plugins.models import Ref
+from ladon_scrapy.http11.codings import decoded
 from ladon_scrapy.http11.errors import Refused
-from ladon_scrapy.middlewares.decompress import decoded
 from ladon_scrapy.parsing.links import web_url
 from ladon_scrapy.sites.sitemap_formats import Sitemap, SitemapError, read_sitemap
 
