@@ -62,7 +62,9 @@ def failures(options: Namespace) -> int:
     if fatal:
         show(f"The last run was ended by {fatal}", "")
     for cause in causes[:_CAUSES_SHOWN]:
-        show(f"{cause.count} x {cause.title}", f"  {cause.entries[0].error[:500]}")
+        example = cause.entries[0].error[:500]
+        show(f"{cause.count} failed{f', such as: {example}' if example else ''}")
+        show(f"  ({cause.title})")
         show(*(f"  - {entry.ref[:300]}" for entry in cause.entries))
         more = cause.count - len(cause.entries)
         show(f"  and {more} more\n" if more else "")

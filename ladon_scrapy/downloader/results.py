@@ -38,7 +38,7 @@ def client_error(error: BaseException, url: str, secret_url: str | None = None) 
         return TransientNetworkError(f"{text} ({url})")
     if isinstance(error, exceptions.IgnoreRequest):
         return RequestFilteredError(f"a middleware dropped the request: {text} ({url})")
-    return HttpClientError(f"{type(error).__name__}: {text} ({url})")
+    return HttpClientError(f"{text} ({url}; {type(error).__name__})")
 
 
 def retried_statuses(settings: BaseSettings) -> frozenset[int]:

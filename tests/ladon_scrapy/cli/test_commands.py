@@ -176,7 +176,10 @@ def test_status_failures_and_export_while_a_job_runs(site, capsys):
             r"outcome +running\nplanned +12\nsaved +3\nfailed +8\n", ask("status", "job")
         )
         shown = ask("failures", "job")
-        assert shown.startswith("7 x LeafUnavailableError in consume, last status 404\n")
+        assert shown.splitlines()[:2] == [
+            "7 failed, such as: 404",
+            "  (LeafUnavailableError in consume, last status 404)",
+        ]
         assert "and 2 more" in shown and f"- {site.url}/0/7" in shown
         causes = json.loads(ask("failures", "job", "--json"))["causes"]
         assert [len(cause["failures"]) for cause in causes] == [7, 1]
