@@ -34,7 +34,7 @@ _POWERS_BY_LANGUAGE = {
 }
 _LETTERS = {"k": 3, "m": 6, "mn": 6, "b": 9}
 _LETTERS_OF_MONEY = _LETTERS | {"mm": 6, "cr": 7, "md": 9, "t": 12, "tn": 12}
-_DOUBTFUL_WORDS = ("lac", "lacs", "mil", "mill", "mia", "兆")
+_DOUBTFUL_WORDS = ("dozen", "lac", "lacs", "mil", "mill", "mia", "兆")
 
 _MONEY = rf"(?:{CURRENCY}|\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|Rs)\b\.?)"
 _MONEY_BEFORE = re.compile(rf"{_MONEY} ?[-−]?\Z")
@@ -57,6 +57,7 @@ _LETTER = re.compile(
     re.I,
 )
 _NEXT_WORD = re.compile(r"[ -]?[^\W\d_]|\d")
+_PLURAL = re.compile(r"(?: [^\W\d_]+)? [^\W\d_]+s\b")
 _NEXT_PART = re.compile(r"\d| \d+ ?(?:thousand|lakh|[천만])")
 
 
@@ -107,10 +108,12 @@ def _power_of_letter(before: str, number: Decimal, after: str) -> int:
         raise UnclearScaleError
     if name in _LETTERS and _COUNTED.match(rest):
         return _LETTERS[name]
-    is_kelvin_or_bytes = letter in ("K", "B") and not touches
+    if letter == "m" and touches and _PLURAL.match(rest):  # "2m households", or "2m cables"
+        raise UnclearScaleError
+    has_decimals = "." in str(number)
+    is_kelvin_or_bytes = letter in ("K", "B") and not touches and not has_decimals
     if letter not in ("k", "K", "M", "B") or is_kelvin_or_bytes:
         return 0
-    has_decimals = "." in str(number)
     is_short_count = (name in "km" and is_last) or (name in "kb" and has_decimals)
     if is_short_count and number < 1000 and (touches or letter == "k"):
         return _LETTERS[name]

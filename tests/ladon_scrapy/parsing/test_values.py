@@ -115,13 +115,14 @@ def test_a_scale_multiplies_the_number():
 def test_a_unit_or_another_word_is_no_scale():
     texts = ["5 km", "5km", "5 m", "5m", "5 m²", "5kg", "5 MB", "5 K", "5 B", "5 mm", "5 t", "5 mi"]
     texts += ["5千克", "5 millionaires", "5 m €9.99", "$5 T-shirt", "$5/m", "$5-$2k", "5-8 km"]
-    texts += ["$5 CR", "€5 m2", "5 千葉県"]
+    texts += ["$5 CR", "€5 m2", "5 千葉県", "5m cable"]
     assert numbers_in(texts) == dict.fromkeys(texts, "5")
 
 
 def test_what_may_be_a_scale_or_not_gives_no_number():
     texts = ["14k gold", "4K TV", "3M tape", "0.5 M", "512B", "2700K", "4k7", "6 mil", "$9 M size"]
     texts += ["1億2000万", "2 million 500 thousand", "1 to 5 million", "1.250 million", "$19.99 M"]
+    texts += ["2.5m households", "3m new homes", "1.2 K", "1.2 B", "2 dozen"]
     assert numbers_in(texts) == dict.fromkeys(texts)
 
 
