@@ -6,6 +6,8 @@ The clock starts after the imports, and includes making the rows. Each tool is g
 that changed, and keeps its state in the working folder.
 """
 
+import asyncio
+import gc
 import itertools
 import json
 import re
@@ -40,15 +42,19 @@ def products(count, is_update):
 
 
 class Job:
-    """Stands for a job, so that no crawl is timed."""
+    """Stands for a job that has these records, so that no crawl is timed."""
 
     id = "benchmark"
     folder = Path()
     is_staged = True
 
-    def __init__(self, revision):
+    def __init__(self, records, revision):
         self.revision = revision
+        self._records = records
         self._notes = Path("notes.json")
+
+    def records(self, after, limit):
+        return list(itertools.islice(self._records, limit))
 
     def removed_since(self, revision):
         return []
@@ -64,24 +70,32 @@ class Job:
 
 
 def ladon(place, table):
-    from ladon.jobs.records import StoredRecord
-    from ladon_scrapy.feeds.tables.feed import DatabaseFeed, Exporter
-    from ladon_scrapy.feeds.targets import named_feed
-    from ladon_scrapy.spider.process import tune_collector
+    """Through the feed exporter, with the calls that a run makes of it."""
+    from scrapy import Spider
+    from scrapy.crawler import Crawler
+    from scrapy.statscollectors import MemoryStatsCollector
 
-    tune_collector()  # as `ladon run` does
+    import ladon_scrapy.feeds.tables.feed  # noqa: F401
+    from ladon.engine.lifecycle import Outcome
+    from ladon.jobs.records import StoredRecord
+    from ladon_scrapy.feeds.extension import DurableFeedExporter
+
+    crawler = Crawler(Spider, {"FEEDS": {f"{place}#shop.{table}": {"mode": "overwrite"}}})
+    crawler.spider = Spider.from_crawler(crawler, "benchmark")
+    crawler.stats = MemoryStatsCollector(crawler)
+
+    async def export(job):
+        feeds = DurableFeedExporter.from_crawler(crawler)
+        await feeds.prepare(job)
+        await feeds.finish(Outcome.FINISHED)
 
     def load(rows, is_update):
-        uri, options = named_feed(f"{place}#shop.{table}", {"mode": "overwrite"})
-        feed = DatabaseFeed(uri, feed_options=options)
-        after = feed.prepare(Job(revision=int(is_update)))
-        exporter = Exporter(feed.open(None))
-        for seq, (n, row) in enumerate(rows, after + 1):
-            # A job's ids are hashes, so they come in no order.
-            feed.advance(StoredRecord(seq, row, f"{n * 0x9E3779B97F4A7C15 % 2**64:016x}", n // 100))
-            exporter.export_item(row)
-        feed.store(None)
-        feed.release()
+        # A changed record gets a higher seq. A job's ids are hashes, so they come in no order.
+        records = (
+            StoredRecord(seq, row, f"{n * 0x9E3779B97F4A7C15 % 2**64:016x}", n // 100)
+            for seq, (n, row) in enumerate(rows, 10**9 if is_update else 1)
+        )
+        asyncio.run(export(Job(records, revision=int(is_update))))
 
     return load
 
@@ -123,6 +137,9 @@ def main(tool, place, table, count, step):
         import_module("duckdb")
         import_module("pyarrow")
     load = {"ladon": ladon, "dlt": dlt}[tool](place, table)
+    # What `ladon run` does to its process, for both tools.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 20)
     began = time.perf_counter()
     load(products(int(count), step == "update"), step == "update")
     seconds = time.perf_counter() - began
