@@ -11,6 +11,7 @@ from ladon_scrapy.feeds.columns import (
     Kind,
     Table,
     as_text,
+    as_texts,
     converted,
     is_clean,
     substitute_name,
@@ -61,8 +62,12 @@ def _converter(column: Column) -> Callable[[Any], Any] | None:
 
 
 def arrow_array(values: list[Any], column: Column) -> Any:
-    arrow = require_extra("parquet")
-    return arrow.array(converted(values, _converter(column)), arrow_type(column))
+    convert = _converter(column)
+    if convert is as_text:
+        values = as_texts(values)
+    elif convert is not None:
+        values = converted(values, convert)
+    return require_extra("parquet").array(values, arrow_type(column))
 
 
 def arrow_tables(table: Table) -> tuple[Any, Iterator[Any]]:

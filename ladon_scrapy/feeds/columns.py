@@ -6,19 +6,19 @@ narrowest in which every value reads back equal, and text where there is none.
 
 import enum
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator
 from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta
-from decimal import Decimal
-from itertools import chain, repeat
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
+from itertools import groupby, repeat
 from types import NoneType
 from typing import Any
 
-from ladon_scrapy.feeds.plain import json_bytes, plain
+from ladon_scrapy.feeds.plain import JSON_SCALARS, json_bytes, plain
+from ladon_scrapy.feeds.rows import Row, Rows
 from ladon_scrapy.feeds.spool import Spool
 
-TYPED = (float, bytes, datetime, date, time, timedelta, Decimal)
-"""What a column can hold beyond JSON's types."""
+TYPED = JSON_SCALARS | {float, bytes, datetime, date, time, timedelta, Decimal}
+"""The classes whose values a column takes as they are."""
 EXTRA = "_ladon_extra"
 """The column that holds, as JSON, the fields for which a table has no room."""
 MAX_DIGITS = 38  # of a decimal, in Arrow's decimal128 and in DuckDB
@@ -26,6 +26,9 @@ _MAX_NESTING = 16  # readers of Parquet refuse schemas that are very deep
 _MAX_MEMBERS = 256
 _BATCH_CELLS = 1_000_000
 _LONGEST = timedelta(microseconds=2**63 - 1)
+_EXACT = Context(prec=MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
+Converter = Callable[[list[Any]], list[Any]]
+"""Takes a column's values, and keeps each ``None``. It may return the list, but not change it."""
 
 
 class Kind(enum.Enum):
@@ -50,14 +53,25 @@ _NESTED = {Kind.LIST, Kind.STRUCT, Kind.JSON}
 _BY_CLASS = {bool: Kind.BOOL, float: Kind.FLOAT, str: Kind.TEXT, bytes: Kind.BYTES, date: Kind.DATE}
 
 
-def _kind_of_moment(value: datetime | time | timedelta) -> Kind:
-    if isinstance(value, timedelta):
-        return Kind.DURATION if -_LONGEST < value < _LONGEST else Kind.TEXT
-    if isinstance(value, time):
-        return Kind.TIME if value.tzinfo is None else Kind.TEXT
+def _kind_of_datetime(value: datetime) -> Kind:
     if value.utcoffset() is None:
         return Kind.TIMESTAMP
     return Kind.TIMESTAMP_UTC if MINYEAR < value.year < MAXYEAR else Kind.TEXT
+
+
+def _kind_of_time(value: time) -> Kind:
+    return Kind.TIME if value.tzinfo is None else Kind.TEXT
+
+
+def _kind_of_duration(value: timedelta) -> Kind:
+    return Kind.DURATION if -_LONGEST < value < _LONGEST else Kind.TEXT
+
+
+_BY_VALUE: dict[type, Callable[[Any], Kind]] = {
+    datetime: _kind_of_datetime,
+    time: _kind_of_time,
+    timedelta: _kind_of_duration,
+}
 
 
 class Column:
@@ -85,8 +99,8 @@ class Column:
                 self._add_integers(alike)
             elif cls is Decimal:
                 self._add_decimals(alike)
-            elif cls is not list and cls is not dict:
-                self.kinds.update(map(_kind_of_moment, alike))
+            elif cls in _BY_VALUE:  # grouped, since an enum's hash is slow
+                self.kinds.update(kind for kind, _ in groupby(map(_BY_VALUE[cls], alike)))
             elif not self._nesting:
                 self.kinds.add(Kind.JSON)
             elif cls is list:
@@ -103,12 +117,14 @@ class Column:
 
     def _add_decimals(self, values: list[Decimal]) -> None:
         self.kinds.add(Kind.DECIMAL)
-        for value in values:
-            if isinstance(exponent := value.as_tuple().exponent, str):  # NaN or infinity
-                self.kinds.add(Kind.TEXT)
-            else:
-                self.digits = max(self.digits, value.adjusted() + 1)
-                self.scale = max(self.scale, -exponent)
+        finite = list(filter(Decimal.is_finite, values))
+        if len(finite) < len(values):
+            self.kinds.add(Kind.TEXT)
+        if finite:
+            # Times zero, a number keeps only its exponent, which as_tuple() is slow to give.
+            zeros = map(_EXACT.multiply, finite, repeat(Decimal(0)))
+            self.scale = max(self.scale, -min(map(Decimal.adjusted, zeros)))
+            self.digits = max(self.digits, max(map(Decimal.adjusted, finite)) + 1)
 
     def _add_dicts(self, values: list[dict[str, Any]]) -> None:
         """Dicts are a struct only if all have the same keys, so that none gains a key."""
@@ -172,6 +188,15 @@ def as_text(value: object) -> str:
     return escaped(value) if type(value) is str else json_bytes(value).decode()
 
 
+def as_texts(values: list[Any]) -> list[Any]:
+    """``as_text`` of each value but ``None``."""
+    if set(map(type, values)) <= {str, NoneType}:
+        whole = "".join(filter(None, values))
+        if as_text(whole) == whole:
+            return values
+    return converted(values, as_text)
+
+
 def substitute_name(name: str, taken: Container[str], max_bytes: int) -> str:
     """For a field whose own name no column can have. It is the same in every run."""
     stem = escaped(name).replace("\0", "").encode()[: max_bytes - 9].decode(errors="ignore")
@@ -181,8 +206,12 @@ def substitute_name(name: str, taken: Container[str], max_bytes: int) -> str:
     return substitute
 
 
-def converted(values: list[Any], convert: Callable[[Any], Any] | None) -> list[Any]:
-    return [None if value is None else convert(value) for value in values] if convert else values
+def converted(values: list[Any], convert: Callable[[Any], Any]) -> list[Any]:
+    return [None if value is None else convert(value) for value in values]
+
+
+def each(convert: Callable[[Any], Any]) -> Converter:
+    return lambda values: converted(values, convert)
 
 
 class Table:
@@ -197,21 +226,23 @@ class Table:
         nesting: int = _MAX_NESTING,
     ) -> None:
         """There is ``room`` for so many columns besides the ``first`` and the ``known``."""
-        self.spool = Spool(self._survey)
+        self.spool = Spool(self._surveyed)
         """Takes rows that ``plain(row, TYPED)`` has given."""
         self.columns = {name: Column(nesting) for name in first}
         """Complete once ``finish`` has been called."""
         self._room = room
         self._known = known
+        self._has_rows = False
         self._nesting = nesting
 
     def finish(self) -> None:
-        self._survey(self.spool.last_batch)
-        if self.spool.count and not self.columns:  # rows without fields are still rows
+        self.spool.finish()
+        if self._has_rows and not self.columns:  # rows without fields are still rows
             self.columns[EXTRA] = Column()
 
-    def _survey(self, rows: list[dict[str, Any]]) -> None:
-        for name, values in _values_by_field(rows).items():
+    def _surveyed(self, added: list[Row]) -> Rows:
+        rows = Rows.of(added)
+        for name, values in rows.values_by_field().items():
             is_known = name in self._known
             if name not in self.columns and name != EXTRA and (self._room > 0 or is_known):
                 self.columns[name] = Column(self._nesting)
@@ -221,41 +252,24 @@ class Table:
                 self.columns[name].add(values)
             else:
                 self.columns.setdefault(EXTRA, Column()).kinds.add(Kind.JSON)
+        self._has_rows = True
+        return rows
 
     def batches(self) -> Iterator[dict[str, list[Any]]]:
         """The values by column, a bounded number at a time."""
         for rows in self.spool.batches():
             yield from self.by_column(rows)
 
-    def by_column(self, rows: list[dict[str, Any]]) -> Iterator[dict[str, list[Any]]]:
+    def by_column(self, rows: Rows) -> Iterator[dict[str, list[Any]]]:
         """The same for some of the rows."""
         size = max(1, _BATCH_CELLS // max(1, len(self.columns)))
         names = self.columns.keys() - {EXTRA}
-        for start in range(0, len(rows), size):
-            some = rows[start : start + size]
-            batch = {name: _values_of(name, some) for name in self.columns}
+        for start in range(0, rows.count, size):
+            some = rows.take(range(rows.count)[start : start + size])
+            batch = {name: some.column(name) for name in self.columns}
             if EXTRA in batch:
-                batch[EXTRA] = [
-                    {name: value for name, value in row.items() if name not in names} or None
-                    for row in some
-                ]
+                batch[EXTRA] = [fields or None for fields in some.fields_except(names)]
             yield batch
 
     def close(self) -> None:
         self.spool.close()
-
-
-def _values_of(name: str, rows: list[dict[str, Any]]) -> list[Any]:
-    return list(map(dict.get, rows, repeat(name)))
-
-
-def _values_by_field(rows: list[dict[str, Any]]) -> Mapping[str, list[Any]]:
-    names = dict.fromkeys(chain.from_iterable(rows))
-    is_dense = len(names) * len(rows) <= 2 * sum(map(len, rows))
-    if is_dense:
-        return {name: _values_of(name, rows) for name in names}
-    fields: defaultdict[str, list[Any]] = defaultdict(list)
-    for row in rows:
-        for name, value in row.items():
-            fields[name].append(value)
-    return fields

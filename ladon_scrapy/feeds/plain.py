@@ -23,7 +23,8 @@ from ladon.base.shapes import fields_of
 from ladon.codec import MAX_DEPTH, is_pydantic_url
 
 _AS_TEXT = (str, Decimal, Fraction, UUID, PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
-_JSON_SCALARS = (str, bool, NoneType)
+JSON_SCALARS = frozenset({str, bool, NoneType})
+"""The classes of which JSON holds every value."""
 _MAX_INT_BITS = 14_000  # Python refuses to write or read an integer of over 4,300 digits
 # orjson would leave out a dataclass's private fields, and round a zone's offset to minutes.
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
@@ -80,10 +81,10 @@ def _simpler(value: Any) -> Any:
     raise UnexportableError(f"a feed cannot hold a {cls.__module__}.{cls.__qualname__}")
 
 
-def plain(value: Any, keep: tuple[type, ...] = (), depth: int = 0) -> Any:
-    """The value in JSON's types and those in ``keep``."""
+def plain(value: Any, keep: frozenset[type] = JSON_SCALARS, depth: int = 0) -> Any:
+    """A copy of the value in JSON's types and those in ``keep``, which has ``JSON_SCALARS``."""
     cls = type(value)
-    if cls in _JSON_SCALARS or cls in keep:
+    if cls in keep:
         return value
     if cls is int:
         if value.bit_length() > _MAX_INT_BITS:
@@ -96,22 +97,16 @@ def plain(value: Any, keep: tuple[type, ...] = (), depth: int = 0) -> Any:
             f"a feed cannot hold a value that holds itself or is over {MAX_DEPTH} deep"
         )
     if cls is dict:
-        as_they_are = _classes_kept(keep)
-        members = {
-            key if type(key) is str else _key(key): (
-                member if type(member) in as_they_are else plain(member, keep, depth + 1)
-            )
-            for key, member in value.items()
-        }
-        return members if len(members) == len(value) else with_text_keys(value)  # which raises
+        members = value.copy()
+        for key, member in value.items():
+            if type(key) is not str:
+                return plain(with_text_keys(value), keep, depth)
+            if type(member) not in keep:
+                members[key] = plain(member, keep, depth + 1)
+        return members
     if cls is list:
-        return [m if type(m) is str else plain(m, keep, depth + 1) for m in value]
+        return [m if type(m) in keep else plain(m, keep, depth + 1) for m in value]
     return plain(_simpler(value), keep, depth + 1)
-
-
-@lru_cache
-def _classes_kept(keep: tuple[type, ...]) -> frozenset[type]:
-    return frozenset((*_JSON_SCALARS, *keep))
 
 
 def _key(key: object) -> str:

@@ -12,40 +12,50 @@ BATCH_ROWS = 10_000
 BATCH_BYTES = 4 * 1024**2
 
 
-class Spool:
-    def __init__(self, on_full: Callable[[list[Any]], None] | None = None) -> None:
-        """``on_full`` sees each batch that goes to disk, which saves reading it back to look."""
-        self._on_full = on_full
+class Spool[Batch]:
+    def __init__(self, make_batch: Callable[[list[Any]], Batch]) -> None:
+        """``make_batch`` gives a list of rows the form in which it is stored and read back."""
+        self._make_batch = make_batch
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._stored = 0
-        self.last_batch: list[Any] = []
+        self._batches_on_disk = 0
+        self._last_batch: Batch | None = None
+        self._rows: list[Any] = []
         self._size = 0
-        self.count = 0
 
     def add(self, row: object, *, with_previous: bool = False) -> None:
         """The row must not be changed afterwards. ``with_previous`` keeps both in one batch."""
-        is_full = self._size >= BATCH_BYTES or len(self.last_batch) >= BATCH_ROWS
+        is_full = self._size >= BATCH_BYTES or len(self._rows) >= BATCH_ROWS
         if is_full and not with_previous:
-            if self._on_full is not None:
-                self._on_full(self.last_batch)
-            pickle.dump(self.last_batch, self._file, pickle.HIGHEST_PROTOCOL)
-            self._stored, self.last_batch, self._size = self._stored + 1, [], 0
+            self._write_batch()
         try:  # the fastest way to measure nested values
             self._size += len(orjson.dumps(row, repr))
         except orjson.JSONEncodeError:
             self._size += len(repr(row))
-        self.last_batch.append(row)
-        self.count += 1
+        self._rows.append(row)
 
-    def batches(self) -> Iterator[list[Any]]:
-        """Every row, in lists that are bounded in rows and in bytes."""
+    def _write_batch(self) -> None:
+        pickle.dump(self._make_batch(self._rows), self._file, pickle.HIGHEST_PROTOCOL)
+        self._batches_on_disk += 1
+        self._rows = []
+        self._size = 0
+
+    def finish(self) -> None:
+        """Make the last batch, which stays in memory. No row may be added afterwards."""
+        if self._rows:
+            self._last_batch = self._make_batch(self._rows)
+            self._rows = []
+
+    def batches(self) -> Iterator[Batch]:
+        """Every row, in batches that are bounded in rows and in bytes. It finishes the spool."""
+        self.finish()
         self._file.seek(0)
-        for _ in range(self._stored):
+        for _ in range(self._batches_on_disk):
             yield pickle.load(self._file)
-        if self.last_batch:
-            yield self.last_batch
+        if self._last_batch is not None:
+            yield self._last_batch
 
     def close(self) -> None:
-        self.last_batch = []
+        self._rows = []
+        self._last_batch = None
         with suppress(OSError):  # its buffer found no room
             self._file.close()

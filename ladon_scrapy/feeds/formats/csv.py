@@ -37,7 +37,7 @@ class Exporter(BaseExporter):
     def __init__(self, file: IO[bytes], **options: Any) -> None:
         super().__init__(file, **options)
         self._columns: dict[Any, None] = dict.fromkeys(self.chosen_columns())
-        self._spool = Spool()
+        self._spool = Spool(list)
 
     def export_item(self, item: Any) -> None:
         fields = self.fields(item)

@@ -10,7 +10,10 @@ from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any, ClassVar
 
-from ladon_scrapy.feeds.columns import Column, Kind, as_text, converted
+import orjson
+
+from ladon_scrapy.feeds.columns import Column, Converter, Kind, as_text, converted
+from ladon_scrapy.feeds.plain import json_bytes
 
 ID, SEQ, PARENT = "_ladon_id", "_ladon_seq", "_ladon_parent"
 """The columns of a job's rows."""
@@ -18,7 +21,7 @@ WAIT_SECONDS = 120.0
 """For others to let go of a table."""
 MARK = re.compile(r"Made by Ladon as ([^.]+)\.")
 """In a column's comment, which follows it through a rename or a dump, and goes when it does."""
-Converters = Mapping[Kind, Callable[[Any], Any]]
+Converters = Mapping[Kind, Converter]
 _ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)")
 _INTEGER = re.compile(r"u?(tiny|small|big|huge)?int(eger)?", re.IGNORECASE)
 
@@ -172,9 +175,10 @@ class Dialect(ABC):
 
     def convert(self, target: Target, values: list[Any]) -> list[Any]:
         """The values as ``insert`` and ``update`` take them."""
-        if target.column is not None:
-            return converted(values, self.converters.get(target.column.kind))
-        return converted(values, lambda value: self.for_users_type(value, target.type))
+        if target.column is None:
+            return converted(values, lambda value: self.for_users_type(value, target.type))
+        convert = self.converters.get(target.column.kind)
+        return convert(values) if convert else values
 
     @abstractmethod
     def for_users_type(self, value: Any, declared_type: str) -> Any:
@@ -251,14 +255,27 @@ def keep_trying(attempt: Callable[[], bool], pause: float) -> None:
         time.sleep(pause)
 
 
-def json_text(value: object) -> str:
+def json_text(value: list[Any] | dict[str, Any]) -> str:
     """Half of a surrogate pair is spelt out as in a text, since databases refuse its escape."""
-    text = as_text(value)
+    text = json_bytes(value).decode()
     return _ESCAPE.sub(lambda m: "\\" + m[0] if m[1] else m[0], text) if "\\ud" in text else text
 
 
 def in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC)
+
+
+def datetime_texts(moments: list[Any]) -> list[Any]:
+    """As ``isoformat`` gives them, in a seventh of its time. They have no zone, or UTC.
+
+    Not for times of day, of whose microseconds orjson drops a leading zero.
+    """
+    texts: list[Any] = orjson.loads(orjson.dumps(moments))
+    return texts
+
+
+def utc_texts(moments: list[Any]) -> list[Any]:
+    return datetime_texts(converted(moments, in_utc))
 
 
 def has_utc_form(value: object) -> bool:

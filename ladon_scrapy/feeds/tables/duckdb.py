@@ -13,7 +13,7 @@ import orjson
 from ladon.base import files
 from ladon.base.extras import require_extra
 from ladon_scrapy.feeds.arrow import arrow_type
-from ladon_scrapy.feeds.columns import MAX_DIGITS, Column, Kind, as_text
+from ladon_scrapy.feeds.columns import MAX_DIGITS, Column, Kind, as_texts, each
 from ladon_scrapy.feeds.tables import dialect
 from ladon_scrapy.feeds.tables.dialect import (
     ID,
@@ -47,10 +47,10 @@ class Dialect(dialect.Dialect):
         Kind.JSON: "JSON",
     }
     converters: ClassVar[Converters] = {
-        Kind.FLOAT: float,
-        Kind.TEXT: as_text,
-        Kind.JSON: dialect.json_text,
-        Kind.TIMESTAMP_UTC: dialect.in_utc,
+        Kind.FLOAT: each(float),
+        Kind.TEXT: as_texts,
+        Kind.JSON: each(dialect.json_text),
+        Kind.TIMESTAMP_UTC: each(dialect.in_utc),
     }
     to_text: ClassVar[Mapping[Kind, str]] = {
         **dialect.Dialect.to_text,

@@ -41,7 +41,7 @@ class DatabaseFeed(Storage):
         self._plan = Plan()
         self._column_names: set[str] = set()
         self._rows = Table(room=0)
-        self._passed_over = Spool()
+        self._passed_over = Spool(list)
         """The ids of the records that gave no row, as when the feed's filter left them out."""
         self._record: StoredRecord | None = None
         self._record_has_row = False

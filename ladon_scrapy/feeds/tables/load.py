@@ -5,14 +5,12 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
-from typing import Any
 
 from ladon_scrapy.feeds.columns import Table
+from ladon_scrapy.feeds.rows import Rows
 from ladon_scrapy.feeds.spool import BATCH_ROWS
 from ladon_scrapy.feeds.tables import schema
 from ladon_scrapy.feeds.tables.dialect import ID, SEQ, Batch, Declared, Dialect
-
-Row = dict[str, Any]
 
 
 class Load:
@@ -46,9 +44,10 @@ class Load:
     def insert_missing(self, after: int) -> None:
         """Insert the rows with a higher ``seq`` whose ids the table lacks."""
         for rows in self._spool.batches():
-            rows = [row for row in rows if row[SEQ] > after]
-            held = dict(self._dialect.seqs_of([row[ID] for row in rows])) if rows else {}
-            self._insert([row for row in rows if row[ID] not in held])
+            later = rows.where(seq > after for seq in rows.column(SEQ))
+            ids = later.column(ID)
+            held = dict(self._dialect.seqs_of(ids)) if ids else {}
+            self._insert(later.where(key not in held for key in ids))
 
     def update_changed(self, trusted_seq: float, filled_before: Collection[str]) -> None:
         """Change in place the rows that the table has in another version.
@@ -60,22 +59,23 @@ class Load:
             filled_before = [name for name, column in self._declared.items() if column.was_ours]
         of_records = self.filled.union(filled_before) & self._declared.keys()
         for rows in self._spool.batches():
-            held = self._dialect.seqs_of([row[ID] for row in rows])
-            seqs = dict(held)
-            changed = [
-                row
-                for row in rows
-                if row[ID] in seqs and not self._is_unchanged(row, seqs[row[ID]], trusted_seq)
-            ]
-            several = _repeated(row[ID] for row in changed) | _repeated(key for key, _ in held)
-            self.delete(row[ID] for row in changed if row[ID] in several)
-            for batch in self._batches([row for row in changed if row[ID] not in several]):
+            held = self._dialect.seqs_of(rows.column(ID))
+            changed = rows.where(self._are_changed(rows, dict(held), trusted_seq))
+            ids = changed.column(ID)
+            several = _repeated(ids) | _repeated(key for key, _ in held)
+            self.delete(key for key in ids if key in several)
+            for batch in self._batches(changed.where(key not in several for key in ids)):
                 absent = sorted(of_records - {target.name for target in batch})
                 reset = {name: self._declared[name].default or "NULL" for name in absent}
                 self._dialect.update(batch, reset)
 
-    def _is_unchanged(self, row: Row, held_seq: int, trusted_seq: float) -> bool:
-        return row[SEQ] == held_seq <= trusted_seq and self._new_fields.isdisjoint(row)
+    def _are_changed(self, rows: Rows, held: dict[str, int], trusted_seq: float) -> Iterator[bool]:
+        """For each row, whether the table has it, and perhaps in another version."""
+        absent_fields = rows.absent_among(self._new_fields)
+        for key, seq, absent in zip(rows.column(ID), rows.column(SEQ), absent_fields, strict=True):
+            has_new_field = len(absent) < len(self._new_fields)
+            is_same_version = seq == held.get(key) and seq <= trusted_seq
+            yield key in held and (has_new_field or not is_same_version)
 
     def delete(self, ids: Iterable[str]) -> str | None:
         """Returns one of the ids."""
@@ -87,23 +87,20 @@ class Load:
         return last
 
     def ids(self) -> Iterator[str]:
-        return (row[ID] for rows in self._spool.batches() for row in rows)
+        return (key for rows in self._spool.batches() for key in rows.column(ID))
 
-    def _insert(self, rows: list[Row]) -> None:
+    def _insert(self, rows: Rows) -> None:
         for batch in self._batches(rows):
             self._dialect.insert(batch)
 
-    def _batches(self, rows: list[Row]) -> Iterator[Batch]:
+    def _batches(self, rows: Rows) -> Iterator[Batch]:
         """A batch leaves out the columns that have a default, and for which it has no field."""
-        groups: dict[frozenset[str], list[Row]] = defaultdict(list)
-        if self._fields_with_defaults:
-            for row in rows:
-                groups[frozenset(self._fields_with_defaults).difference(row)].append(row)
-        else:
-            groups[frozenset()] = rows
-        for absent, group in groups.items():
+        groups = defaultdict(list)
+        for number, absent in enumerate(rows.absent_among(self._fields_with_defaults)):
+            groups[absent].append(number)
+        for absent, numbers in groups.items():
             targets = {f: t for f, t in self._targets.items() if f not in absent} or self._targets
-            for values in self._rows.by_column(group):
+            for values in self._rows.by_column(rows.take(numbers)):
                 yield {t: self._dialect.convert(t, values[field]) for field, t in targets.items()}
 
 

@@ -3,23 +3,32 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from operator import methodcaller
 from typing import Any, ClassVar
 
 import orjson
 
 from ladon.base.extras import require_extra
-from ladon_scrapy.feeds.columns import Kind, as_text
+from ladon_scrapy.feeds.columns import Kind, as_texts, each
 from ladon_scrapy.feeds.tables import dialect
 from ladon_scrapy.feeds.tables.dialect import ID, Batch, Converters, Declared, names, quote
 
 _NOT_TABLES = {"v": "a view", "m": "a materialized view", "f": "a foreign table"}
 _COPY_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
+_NUL = "\\u0000"
+"""Stands for the one character that no text can have."""
 _RELATION = "to_regclass(%s)"
 
 
-def _text(value: object) -> str:
-    return as_text(value).replace("\0", "\\u0000")
+def _texts(values: list[Any]) -> list[Any]:
+    return _replaced(as_texts(values), {"\0": _NUL})
+
+
+def _replaced(texts: list[Any], replacements: Mapping[str, str]) -> list[Any]:
+    whole = "".join(filter(None, texts))
+    for character, replacement in replacements.items():
+        if character in whole:
+            texts = [text and text.replace(character, replacement) for text in texts]
+    return texts
 
 
 def _bytea(value: bytes) -> str:
@@ -45,13 +54,14 @@ class Dialect(dialect.Dialect):
         Kind.JSON: "json",  # jsonb would refuse \u0000, and rewrite numbers
     }
     converters: ClassVar[Converters] = {
-        **dict.fromkeys((Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.DECIMAL), str),
-        **dict.fromkeys((Kind.DATE, Kind.TIME, Kind.TIMESTAMP), methodcaller("isoformat")),
-        Kind.TEXT: _text,
-        Kind.BYTES: _bytea,
-        Kind.TIMESTAMP_UTC: lambda value: dialect.in_utc(value).isoformat(),
-        Kind.DURATION: dialect.interval_text,
-        Kind.JSON: dialect.json_text,
+        **dict.fromkeys((Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.DECIMAL), each(str)),
+        **dict.fromkeys((Kind.DATE, Kind.TIME), each(str)),
+        Kind.TEXT: _texts,
+        Kind.BYTES: each(_bytea),
+        Kind.TIMESTAMP: dialect.datetime_texts,
+        Kind.TIMESTAMP_UTC: dialect.utc_texts,
+        Kind.DURATION: each(dialect.interval_text),
+        Kind.JSON: each(dialect.json_text),
     }
     to_text: ClassVar[Mapping[Kind, str]] = {
         **dialect.Dialect.to_text,
@@ -216,7 +226,7 @@ class Dialect(dialect.Dialect):
             return _bytea(value)
         if isinstance(value, list) and declared_type.endswith("[]"):
             return self._array(value, declared_type.removesuffix("[]"))
-        return _text(dialect.input_text(value, declared_type))
+        return dialect.input_text(value, declared_type).replace("\0", _NUL)
 
     def _array(self, value: Any, element_type: str) -> str:
         if isinstance(value, list):
@@ -298,8 +308,4 @@ class Dialect(dialect.Dialect):
 
 def _copy_cells(texts: list[str | None]) -> list[str]:
     """A column in the text format of ``COPY``."""
-    whole = "".join(filter(None, texts))
-    for character, escape in _COPY_ESCAPES.items():
-        if character in whole:
-            texts = [text and text.replace(character, escape) for text in texts]
-    return ["\\N" if text is None else text for text in texts]
+    return ["\\N" if text is None else text for text in _replaced(texts, _COPY_ESCAPES)]

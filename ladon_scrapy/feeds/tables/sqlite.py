@@ -6,12 +6,11 @@ import secrets
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
-from operator import methodcaller
 from typing import Any, ClassVar
 
 import orjson
 
-from ladon_scrapy.feeds.columns import Kind, as_text
+from ladon_scrapy.feeds.columns import Kind, as_text, as_texts, each
 from ladon_scrapy.feeds.tables import dialect
 from ladon_scrapy.feeds.tables.dialect import ID, MARK, Batch, Converters, Declared, names, quote
 
@@ -48,13 +47,14 @@ class Dialect(dialect.Dialect):
         Kind.JSON: "JSON",
     }
     converters: ClassVar[Converters] = {
-        **dict.fromkeys((Kind.DATE, Kind.TIME, Kind.TIMESTAMP), methodcaller("isoformat")),
-        Kind.TEXT: as_text,
-        Kind.JSON: dialect.json_text,
-        Kind.DECIMAL: str,
-        Kind.FLOAT: _float,
-        Kind.TIMESTAMP_UTC: lambda value: dialect.in_utc(value).isoformat(),
-        Kind.DURATION: timedelta.total_seconds,
+        **dict.fromkeys((Kind.DATE, Kind.TIME), each(str)),
+        Kind.TEXT: as_texts,
+        Kind.JSON: each(dialect.json_text),
+        Kind.DECIMAL: each(str),
+        Kind.FLOAT: each(_float),
+        Kind.TIMESTAMP: dialect.datetime_texts,
+        Kind.TIMESTAMP_UTC: dialect.utc_texts,
+        Kind.DURATION: each(timedelta.total_seconds),
     }
     to_text: ClassVar[Mapping[Kind, str]] = {
         Kind.BOOL: "CASE {0} WHEN 1 THEN 'true' WHEN 0 THEN 'false' ELSE {0} END",
