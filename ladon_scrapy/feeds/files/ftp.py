@@ -71,7 +71,10 @@ class FTPFeedStorage(RemoteFeed):
     def _remove_dead_drafts(self, ftp: ftplib.FTP) -> None:
         pattern = re.compile(rf"{re.escape(self._file_name)}\.(\d+)-[0-9a-f]{{8}}\.draft")
         with suppress(ftplib.error_perm, ftplib.error_temp, UnicodeDecodeError):
-            for match in map(pattern.fullmatch, ftp.nlst()):
+            names: list[str] = []
+            with _receiving(ftp):
+                ftp.retrlines("NLST", names.append)
+            for match in map(pattern.fullmatch, names):
                 if match and int(match[1]) < time.time() - _DEAD_DRAFT_SECONDS:
                     ftp.delete(match[0])
 
@@ -102,7 +105,7 @@ class FTPFeedStorage(RemoteFeed):
 
     def _download(self, stamp: Stamp, out: IO[bytes]) -> None:
         with self._connection() as ftp:
-            with _needs("download it"):
+            with _needs("download it"), _receiving(ftp):
                 ftp.retrbinary(f"RETR {self._file_name}", out.write, 256 * 1024)
             if _stamp_of(ftp, self._file_name) != stamp:
                 raise ChangedMeanwhile
@@ -164,6 +167,20 @@ def _needs(action: str) -> Iterator[None]:
         yield
     except ftplib.error_perm as error:
         raise PermissionError(f"the server refuses to let this user {action}: {error}") from None
+
+
+@contextmanager
+def _receiving(ftp: ftplib.FTP) -> Iterator[None]:
+    """A server may close the data connection without ending TLS, which ftplib then fails to end.
+
+    What arrived may be cut short, so the caller must know its size or be content with a part.
+    """
+    try:
+        yield
+    except ssl.SSLError as error:
+        if error.reason != "SHUTDOWN_WHILE_IN_INIT":
+            raise
+        ftp.voidresp()
 
 
 def _make_folder(ftp: ftplib.FTP, name: str) -> bool:

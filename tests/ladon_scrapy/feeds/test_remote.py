@@ -297,20 +297,56 @@ def test_an_ftp_server_that_renames_to_no_taken_name(ftp):
     assert ftp.names() == ["out.csv"] and held(ftp, "out.csv") == "ab"
 
 
-@slow
-def test_ftps_is_added_to_only_with_a_trusted_certificate(monkeypatch):
+@pytest.fixture
+def ftps():
+    """Its certificate's authority is in ca.pem."""
     authority = trustme.CA()
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("server.pem")
     authority.cert_pem.write_to_path("ca.pem")
     server = remotes.Ftp("server", "server.pem")
-    try:
-        assert "certificate" in refusal({server.url("out.csv"): {}})
-        monkeypatch.setenv("SSL_CERT_FILE", "ca.pem")
-        for letter in "ab":
-            export([{"a": letter}], server.url("out.csv"))
-    finally:
-        server.stop()
-    assert held(server, "out.csv") == "ab"
+    yield server
+    server.stop()
+
+
+@slow
+def test_ftps_is_added_to_only_with_a_trusted_certificate(ftps, monkeypatch):
+    assert "certificate" in refusal({ftps.url("out.csv"): {}})
+    monkeypatch.setenv("SSL_CERT_FILE", "ca.pem")
+    for letter in "ab":
+        export([{"a": letter}], ftps.url("out.csv"))
+    assert held(ftps, "out.csv") == "ab"
+
+
+def close_without_ending_tls(server):
+    class Abrupt(server.handler.dtp_handler):
+        def close(self):
+            if not self.receive:
+                self._ssl_established = False
+            super().close()
+
+    server.handler.dtp_handler = Abrupt
+
+
+@slow
+def test_an_ftps_server_may_close_what_it_sends_without_ending_tls(ftps, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "ca.pem")
+    close_without_ending_tls(ftps)
+    for letter in "ab":
+        assert export([{"a": letter}], ftps.url("out.csv")).reason == "finished"
+    assert held(ftps, "out.csv") == "ab"
+
+
+@slow
+def test_an_ftps_download_that_was_cut_short_changes_nothing(ftps, monkeypatch):
+    def send_a_part(handler, path):
+        handler.push_dtp_data(b"a\r\n", cmd="RETR")
+
+    monkeypatch.setenv("SSL_CERT_FILE", "ca.pem")
+    close_without_ending_tls(ftps)
+    ftps.handler.ftp_RETR = send_a_part
+    ftps.write("out.csv", b"a\r\nx\r\n")
+    assert "sent 3 of its 6 bytes" in refusal({ftps.url("out.csv"): {}})
+    assert held(ftps, "out.csv") == "x"
 
 
 def test_missing_ftp_folders_are_made(ftp):
