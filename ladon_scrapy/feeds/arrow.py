@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
+lazy import pyarrow as arrow
+
 from ladon.base.extras import require_extra
 from ladon_scrapy.feeds.columns import (
     TYPED,
@@ -35,7 +37,7 @@ _ALIASES = {
 
 
 def arrow_type(column: Column) -> Any:
-    arrow, kind = require_extra("parquet"), column.kind
+    kind = column.kind
     if kind is Kind.DECIMAL:
         return arrow.decimal128(max(1, column.digits + column.scale), column.scale)
     if kind is Kind.TIMESTAMP_UTC:
@@ -67,12 +69,11 @@ def arrow_array(values: list[Any], column: Column) -> Any:
         values = as_texts(values)
     elif convert is not None:
         values = converted(values, convert)
-    return require_extra("parquet").array(values, arrow_type(column))
+    return arrow.array(values, arrow_type(column))
 
 
 def arrow_tables(table: Table) -> tuple[Any, Iterator[Any]]:
     """The schema of a table, and its rows as Arrow tables of a bounded size."""
-    arrow = require_extra("parquet")
     types: dict[str, Any] = {}
     for name, column in table.columns.items():
         name = name if is_clean(name) else substitute_name(name, table.columns, 1000)
@@ -86,7 +87,7 @@ def arrow_tables(table: Table) -> tuple[Any, Iterator[Any]]:
 
 def to_arrow(rows: Iterable[object]) -> Any:
     """Records as a ``pyarrow.Table``, with the types that a Parquet feed gives them."""
-    arrow = require_extra("parquet")
+    require_extra("parquet")
     with closing(Table(room=MAX_COLUMNS)) as table:
         for row in rows:
             table.spool.add(plain(as_item(row), TYPED))

@@ -109,7 +109,7 @@ def _joined_columns(
     files: list[_File],
 ) -> tuple[dict[str, Any], dict[str, Layout], dict[str, Column]]:
     """Each column's type and layout, and those columns whose values must be converted."""
-    null = require_extra("parquet").null()
+    null = arrow.null()
     types: dict[str, Any] = {}
     layouts: dict[str, Layout] = {}
     retyped: dict[str, Column] = {}

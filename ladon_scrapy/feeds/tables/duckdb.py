@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import orjson
+lazy import pyarrow as arrow
 
 from ladon.base import files
 from ladon.base.extras import require_extra
@@ -59,7 +60,7 @@ class Dialect(dialect.Dialect):
 
     def __init__(self, location: str, passwords: Mapping[str, str]) -> None:
         self._duckdb = require_extra("duckdb")
-        self._arrow = require_extra("parquet")
+        require_extra("parquet")
         if not Path(location).exists():
             self._make_file(Path(location))
 
@@ -160,11 +161,12 @@ class Dialect(dialect.Dialect):
             return
         statement, comment = self._catalog("sql, comment", "duckdb_tables()")[0]
         columns = self.columns()
+        is_generated = dict(self._catalog("column_name, is_generated", "duckdb_columns()"))
         self.db.execute(f"CREATE TEMPORARY TABLE _ladon_copy AS FROM {self.table}")
         self.db.execute(f"DROP TABLE {self.table}")
         self.db.execute(statement)
         super().retype(name, new, "NULL")
-        stored = [column for column in columns if not _is_generated(column, statement)]
+        stored = [column for column in columns if not is_generated[column]]
         values = [value if column == name else quote(column) for column in stored]
         self.db.execute(
             f"INSERT INTO {self.table} ({', '.join(map(quote, stored))}) "
@@ -211,7 +213,6 @@ class Dialect(dialect.Dialect):
 
     def _execute_on(self, batch: Batch, query: str) -> list[Any]:
         """Run a query in which ``_ladon_batch`` has the batch, in the columns c0, c1 and so on."""
-        arrow = self._arrow
         arrays = [
             arrow.array(values, arrow_type(target.column) if target.column else arrow.string())
             for target, values in batch.items()
@@ -263,10 +264,3 @@ def _cast(target: Target, value: str, function: str) -> str:
     if _IS_NESTED(target.type):
         value = f"{function}({value} AS JSON)"
     return f"{function}({value} AS {target.type})"
-
-
-def _is_generated(column: str, statement: str) -> bool:
-    """The catalog tells this only in the statement, which quotes a name where it must."""
-    name = f"(?:{re.escape(quote(column))}|{re.escape(column)})"
-    kind = r"[^,()]*(?:\([^()]*\)[^,()]*)?"
-    return re.search(rf"[(,] ?{name} {kind}GENERATED ALWAYS AS", statement) is not None
