@@ -129,7 +129,8 @@ def with_text_keys(fields: dict[Any, Any]) -> dict[str, Any]:
 def json_bytes(value: object) -> bytes:
     try:
         data = orjson.dumps(value, _simpler, _OPTIONS)
-        if b"null" not in data or data.count(b"null") == _top_level_nones(value):
+        nulls = data.count(b"null")
+        if not nulls or nulls == _top_level_nones(value):
             return data
         return orjson.dumps(plain(value))  # orjson writes NaN and infinity as null
     except orjson.JSONEncodeError:  # keys that are no text, huge integers, lone surrogates

@@ -1,6 +1,5 @@
-"""A batch of rows, held by column. So it is pickled, typed and converted a list at a time."""
+"""A batch of rows, held by column. So it is stored, typed and converted a list at a time."""
 
-import pickle
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -8,6 +7,8 @@ from dataclasses import dataclass
 from itertools import compress, repeat
 from operator import itemgetter
 from typing import Any
+
+from ladon_scrapy.feeds.packing import Packed, pack
 
 Row = dict[str, Any]
 
@@ -31,9 +32,8 @@ class Rows:
         return Rows(len(rows), shared, others)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle for each column. One for all would remember too many objects to be quick."""
-        pickles = {name: pickle.dumps(values) for name, values in self.shared.items()}
-        return _unpickled, (self.count, pickles, self.others)
+        packed = {name: pack(values) for name, values in self.shared.items()}
+        return _unpacked, (self.count, packed, self.others)
 
     def __iter__(self) -> Iterator[Row]:
         for number in range(self.count):
@@ -77,8 +77,8 @@ class Rows:
         return Rows(len(numbers), shared, others)
 
 
-def _unpickled(count: int, pickles: dict[str, bytes], others: list[Row]) -> Rows:
-    return Rows(count, {name: pickle.loads(data) for name, data in pickles.items()}, others)
+def _unpacked(count: int, packed: dict[str, Packed], others: list[Row]) -> Rows:
+    return Rows(count, {name: column.values() for name, column in packed.items()}, others)
 
 
 def _without(names: Container[str], fields: dict[str, Any]) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class Spool[Batch]:
         if is_full and not with_previous:
             self._write_batch()
         try:  # the fastest way to measure nested values
-            self._size += len(orjson.dumps(row, repr))
+            self._size += len(orjson.dumps(row, str))
         except orjson.JSONEncodeError:
             self._size += len(repr(row))
         self._rows.append(row)

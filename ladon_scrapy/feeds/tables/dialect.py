@@ -3,7 +3,7 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
@@ -185,7 +185,8 @@ class Dialect(ABC):
         """The value in a form from which the database converts it to that type."""
 
     @abstractmethod
-    def insert(self, batch: Batch) -> None: ...
+    def insert(self, batches: Iterable[Batch]) -> None:
+        """No statement may be needed to get the next batch."""
 
     @abstractmethod
     def update(self, batch: Batch, reset: Mapping[str, str]) -> None:

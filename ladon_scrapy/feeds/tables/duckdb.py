@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -193,9 +193,10 @@ class Dialect(dialect.Dialect):
             return "".join(f"\\x{byte:02X}" for byte in value)
         return dialect.input_text(value, declared_type)
 
-    def insert(self, batch: Batch) -> None:
-        rows = self._checked_rows(batch)
-        self._execute_on(batch, f"INSERT INTO {self.table} ({names(batch)}) {rows}")
+    def insert(self, batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            rows = self._checked_rows(batch)
+            self._execute_on(batch, f"INSERT INTO {self.table} ({names(batch)}) {rows}")
 
     def update(self, batch: Batch, reset: Mapping[str, str]) -> None:
         """Only columns that differ are set. To set one that has an index, DuckDB deletes the row

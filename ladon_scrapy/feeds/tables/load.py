@@ -38,8 +38,8 @@ class Load:
         ]
 
     def insert_all(self) -> None:
-        for rows in self._spool.batches():
-            self._insert(rows)
+        batches = (batch for rows in self._spool.batches() for batch in self._batches(rows))
+        self._dialect.insert(batches)
 
     def insert_missing(self, after: int) -> None:
         """Insert the rows with a higher ``seq`` whose ids the table lacks."""
@@ -47,7 +47,8 @@ class Load:
             later = rows.where(seq > after for seq in rows.column(SEQ))
             ids = later.column(ID)
             held = dict(self._dialect.seqs_of(ids)) if ids else {}
-            self._insert(later.where(key not in held for key in ids))
+            missing = later.where(key not in held for key in ids)
+            self._dialect.insert(self._batches(missing))
 
     def update_changed(self, trusted_seq: float, filled_before: Collection[str]) -> None:
         """Change in place the rows that the table has in another version.
@@ -88,10 +89,6 @@ class Load:
 
     def ids(self) -> Iterator[str]:
         return (key for rows in self._spool.batches() for key in rows.column(ID))
-
-    def _insert(self, rows: Rows) -> None:
-        for batch in self._batches(rows):
-            self._dialect.insert(batch)
 
     def _batches(self, rows: Rows) -> Iterator[Batch]:
         """A batch leaves out the columns that have a default, and for which it has no field."""

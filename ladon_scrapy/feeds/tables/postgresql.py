@@ -1,7 +1,7 @@
 """PostgreSQL. Nothing outlives a transaction, so a pooler such as PgBouncer may stand between."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -236,12 +236,18 @@ class Dialect(dialect.Dialect):
         text = self.for_users_type(value, element_type)
         return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
-    def insert(self, batch: Batch) -> None:
-        """PostgreSQL's message has the column and the value, or the constraint and the row."""
-        rows = zip(*map(_copy_cells, batch.values()), strict=True)
-        lines = "\n".join(map("\t".join, rows)) + "\n"
-        with self.db.cursor().copy(f"COPY {self.table} ({names(batch)}) FROM STDIN") as copy:
-            copy.write(lines.encode())
+    def insert(self, batches: Iterable[Batch]) -> None:
+        """PostgreSQL's message has the column and the value, or the constraint and the row.
+
+        A ``COPY`` stays open until the next one is ready, so that the server works meanwhile. With
+        one for all batches, libpq would hold in memory whatever a slow server had not yet read.
+        """
+        with ExitStack() as open_copy:
+            for batch in batches:
+                lines = _copy_lines(batch)
+                open_copy.close()
+                statement = f"COPY {self.table} ({names(batch)}) FROM STDIN"
+                open_copy.enter_context(self.db.cursor().copy(statement)).write(lines)
 
     def update(self, batch: Batch, reset: Mapping[str, str]) -> None:
         try:
@@ -304,6 +310,11 @@ class Dialect(dialect.Dialect):
 
     def _streaming_cursor(self) -> Any:
         return self.db.cursor("ladon_ids")
+
+
+def _copy_lines(batch: Batch) -> bytes:
+    rows = zip(*map(_copy_cells, batch.values()), strict=True)
+    return ("\n".join(map("\t".join, rows)) + "\n").encode()
 
 
 def _copy_cells(texts: list[str | None]) -> list[str]:

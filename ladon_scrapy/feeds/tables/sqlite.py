@@ -4,7 +4,7 @@ import math
 import re
 import secrets
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any, ClassVar
 
@@ -182,9 +182,11 @@ class Dialect(dialect.Dialect):
             return value.total_seconds()
         return as_text(dialect.in_utc(value) if dialect.has_utc_form(value) else value)
 
-    def insert(self, batch: Batch) -> None:
-        places = ", ".join("?" * len(batch))
-        self._for_each_row(f"INSERT INTO {self.table} ({names(batch)}) VALUES ({places})", batch)
+    def insert(self, batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            places = ", ".join("?" * len(batch))
+            statement = f"INSERT INTO {self.table} ({names(batch)}) VALUES ({places})"
+            self._for_each_row(statement, batch)
 
     def update(self, batch: Batch, reset: Mapping[str, str]) -> None:
         places = {target.name: f"?{number}" for number, target in enumerate(batch, 1)}
