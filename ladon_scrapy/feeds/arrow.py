@@ -7,17 +7,8 @@ from typing import Any
 lazy import pyarrow as arrow
 
 from ladon.base.extras import require_extra
-from ladon_scrapy.feeds.columns import (
-    TYPED,
-    Column,
-    Kind,
-    Table,
-    as_text,
-    as_texts,
-    converted,
-    is_clean,
-    substitute_name,
-)
+from ladon_scrapy.feeds.columns import TYPED, Column, Kind, Table, is_clean, substitute_name
+from ladon_scrapy.feeds.converters import as_text, as_texts, converted
 from ladon_scrapy.feeds.plain import as_item, plain
 
 MAX_COLUMNS = 2000

@@ -13,7 +13,8 @@ from itertools import groupby, repeat
 from types import NoneType
 from typing import Any
 
-from ladon_scrapy.feeds.plain import JSON_SCALARS, json_bytes, plain
+from ladon_scrapy.feeds.converters import escaped
+from ladon_scrapy.feeds.plain import JSON_SCALARS
 from ladon_scrapy.feeds.rows import Row, Rows
 from ladon_scrapy.feeds.spool import Spool
 
@@ -27,8 +28,6 @@ _MAX_MEMBERS = 256
 _BATCH_CELLS = 1_000_000
 _LONGEST = timedelta(microseconds=2**63 - 1)
 _EXACT = Context(prec=MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
-Converter = Callable[[list[Any]], list[Any]]
-"""Takes a column's values, and keeps each ``None``. It may return the list, but not change it."""
 
 
 class Kind(enum.Enum):
@@ -174,29 +173,6 @@ def is_clean(text: str) -> bool:
     return "\0" not in text and escaped(text) == text
 
 
-def escaped(text: str) -> str:
-    """With a ``\\ud83d`` for each half of a surrogate pair, which UTF-8 cannot encode."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
-def as_text(value: object) -> str:
-    """A value as JSON Lines spells it, but a text without quotes."""
-    if type(value) is str and value.isascii():
-        return value
-    if type(value) not in (str, dict, list):
-        value = plain(value)
-    return escaped(value) if type(value) is str else json_bytes(value).decode()
-
-
-def as_texts(values: list[Any]) -> list[Any]:
-    """``as_text`` of each value but ``None``."""
-    if set(map(type, values)) <= {str, NoneType}:
-        whole = "".join(filter(None, values))
-        if as_text(whole) == whole:
-            return values
-    return converted(values, as_text)
-
-
 def substitute_name(name: str, taken: Container[str], max_bytes: int) -> str:
     """For a field whose own name no column can have. It is the same in every run."""
     stem = escaped(name).replace("\0", "").encode()[: max_bytes - 9].decode(errors="ignore")
@@ -204,14 +180,6 @@ def substitute_name(name: str, taken: Container[str], max_bytes: int) -> str:
     while (substitute := f"{stem}_{checksum:08x}") in taken:
         checksum = (checksum + 1) % 2**32
     return substitute
-
-
-def converted(values: list[Any], convert: Callable[[Any], Any]) -> list[Any]:
-    return [None if value is None else convert(value) for value in values]
-
-
-def each(convert: Callable[[Any], Any]) -> Converter:
-    return lambda values: converted(values, convert)
 
 
 class Table:
@@ -242,14 +210,15 @@ class Table:
 
     def _surveyed(self, added: list[Row]) -> Rows:
         rows = Rows.of(added)
-        for name, values in rows.values_by_field().items():
+        values = rows.values_by_field()
+        for name in dict.fromkeys([*added[0], *values]):  # in the order in which they first came
             is_known = name in self._known
             if name not in self.columns and name != EXTRA and (self._room > 0 or is_known):
                 self.columns[name] = Column(self._nesting)
                 if not is_known:
                     self._room -= 1
             if name in self.columns and name != EXTRA:
-                self.columns[name].add(values)
+                self.columns[name].add(values[name])
             else:
                 self.columns.setdefault(EXTRA, Column()).kinds.add(Kind.JSON)
         self._has_rows = True

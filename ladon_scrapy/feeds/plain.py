@@ -23,7 +23,7 @@ from ladon.base.shapes import fields_of
 from ladon.codec import MAX_DEPTH, is_pydantic_url
 
 _AS_TEXT = (str, Decimal, Fraction, UUID, PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
-JSON_SCALARS = frozenset({str, bool, NoneType})
+JSON_SCALARS: frozenset[type] = frozenset({str, bool, NoneType})
 """The classes of which JSON holds every value."""
 _MAX_INT_BITS = 14_000  # Python refuses to write or read an integer of over 4,300 digits
 # orjson would leave out a dataclass's private fields, and round a zone's offset to minutes.

@@ -49,7 +49,7 @@ class Rows:
         return [None] * self.count
 
     def values_by_field(self) -> dict[str, list[Any]]:
-        """Without gaps. The fields come in the order in which ``iter`` first gives them."""
+        """Without gaps. The shared fields come first, and the others in the order of the rows."""
         values = defaultdict(list)
         for row in self.others:
             for name, value in row.items():

@@ -12,7 +12,8 @@ from typing import Any, ClassVar
 
 import orjson
 
-from ladon_scrapy.feeds.columns import Column, Converter, Kind, as_text, converted
+from ladon_scrapy.feeds.columns import Column, Kind
+from ladon_scrapy.feeds.converters import Converter, as_text, converted
 from ladon_scrapy.feeds.plain import json_bytes
 
 ID, SEQ, PARENT = "_ladon_id", "_ladon_seq", "_ladon_parent"

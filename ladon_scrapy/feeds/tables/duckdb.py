@@ -14,7 +14,8 @@ lazy import pyarrow as arrow
 from ladon.base import files
 from ladon.base.extras import require_extra
 from ladon_scrapy.feeds.arrow import arrow_type
-from ladon_scrapy.feeds.columns import MAX_DIGITS, Column, Kind, as_texts, each
+from ladon_scrapy.feeds.columns import MAX_DIGITS, Column, Kind
+from ladon_scrapy.feeds.converters import as_texts, each
 from ladon_scrapy.feeds.tables import dialect
 from ladon_scrapy.feeds.tables.dialect import (
     ID,
@@ -195,41 +196,39 @@ class Dialect(dialect.Dialect):
 
     def insert(self, batches: Iterable[Batch]) -> None:
         for batch in batches:
-            rows = self._checked_rows(batch)
-            self._execute_on(batch, f"INSERT INTO {self.table} ({names(batch)}) {rows}")
+            data = _arrow_table(batch)
+            rows = self._checked_rows(batch, data)
+            self._execute_on(data, f"INSERT INTO {self.table} ({names(batch)}) {rows}")
 
     def update(self, batch: Batch, reset: Mapping[str, str]) -> None:
         """Only columns that differ are set. To set one that has an index, DuckDB deletes the row
         and inserts it again, which a foreign key does not allow.
         """
-        rows = self._checked_rows(batch)
+        data = _arrow_table(batch)
+        rows = self._checked_rows(batch, data)
         values = {t.name: f"fresh.{quote(t.name)}" for t in batch if t.name != ID} | dict(reset)
         tests = [f"bool_or(held.{quote(n)} IS DISTINCT FROM {sql})" for n, sql in values.items()]
         join = f"({rows}) AS fresh WHERE held.{ID} = fresh.{ID}"
         query = f"SELECT {', '.join(tests)} FROM {self.table} AS held, {join}"
-        differs = dict(zip(values, self._execute_on(batch, query)[0], strict=True))
+        differs = dict(zip(values, self._execute_on(data, query)[0], strict=True))
         changes = ", ".join(f"{quote(n)} = {sql}" for n, sql in values.items() if differs[n])
         if changes:
-            self._execute_on(batch, f"UPDATE {self.table} AS held SET {changes} FROM {join}")
+            self._execute_on(data, f"UPDATE {self.table} AS held SET {changes} FROM {join}")
 
-    def _execute_on(self, batch: Batch, query: str) -> list[Any]:
-        """Run a query in which ``_ladon_batch`` has the batch, in the columns c0, c1 and so on."""
-        arrays = [
-            arrow.array(values, arrow_type(target.column) if target.column else arrow.string())
-            for target, values in batch.items()
-        ]
+    def _execute_on(self, data: Any, query: str) -> list[Any]:
+        """Run a query in which ``_ladon_batch`` is this Arrow table."""
         # DuckDB finds this variable by its name. A registered table is kept until the commit.
-        _ladon_batch = arrow.table({f"c{number}": array for number, array in enumerate(arrays)})
+        _ladon_batch = data
         return list(self.db.execute(query).fetchall())
 
-    def _checked_rows(self, batch: Batch) -> str:
+    def _checked_rows(self, batch: Batch, data: Any) -> str:
         """The query for the batch's rows. DuckDB's own errors name no column, or no value."""
         for target, values in batch.items():
             if target.column is None:
                 self._check_type(target, values)
         casts = (f"{_cast(t, f'c{n}', 'CAST')} AS {quote(t.name)}" for n, t in enumerate(batch))
         rows = f"SELECT {', '.join(casts)} FROM _ladon_batch"
-        self._check_constraints(batch, rows)
+        self._check_constraints(batch, data, rows)
         return rows
 
     def _check_type(self, target: Target, values: list[Any]) -> None:
@@ -237,16 +236,16 @@ class Dialect(dialect.Dialect):
         if dialect.is_integer_type(target.type):  # a cast would round
             condition += " OR TRY_CAST(c0 AS DOUBLE) % 1 != 0"
         query = f"SELECT c0 FROM _ladon_batch WHERE c0 IS NOT NULL AND ({condition}) LIMIT 1"
-        for (value,) in self._execute_on({target: values}, query):
+        for (value,) in self._execute_on(_arrow_table({target: values}), query):
             raise target.misfit(value, "it cannot be converted")
 
-    def _check_constraints(self, batch: Batch, rows: str) -> None:
+    def _check_constraints(self, batch: Batch, data: Any, rows: str) -> None:
         targets = {target.name: target for target in batch}
         for expression, columns in self._checks:
             if columns and targets.keys() >= set(columns):
                 value = f"CAST({quote(columns[0])} AS VARCHAR)"
                 query = f"SELECT {value} FROM ({rows}) WHERE NOT {expression} LIMIT 1"
-                for (text,) in self._execute_on(batch, query):
+                for (text,) in self._execute_on(data, query):
                     raise targets[columns[0]].misfit(text, f"it fails CHECK {expression}")
 
     @cached_property
@@ -259,6 +258,15 @@ class Dialect(dialect.Dialect):
 
     def _streaming_cursor(self) -> Any:
         return self.db  # a cursor would be another connection, outside the transaction
+
+
+def _arrow_table(batch: Batch) -> Any:
+    """With the columns c0, c1 and so on."""
+    arrays = [
+        arrow.array(values, arrow_type(target.column) if target.column else arrow.string())
+        for target, values in batch.items()
+    ]
+    return arrow.table({f"c{number}": array for number, array in enumerate(arrays)})
 
 
 def _cast(target: Target, value: str, function: str) -> str:

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import orjson
 
 from ladon.base.extras import require_extra
-from ladon_scrapy.feeds.columns import Kind, as_texts, each
+from ladon_scrapy.feeds.columns import Kind
+from ladon_scrapy.feeds.converters import as_texts, each
 from ladon_scrapy.feeds.tables import dialect
 from ladon_scrapy.feeds.tables.dialect import ID, Batch, Converters, Declared, names, quote
 

@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 
 import orjson
 
-from ladon_scrapy.feeds.columns import Kind, as_text, as_texts, each
+from ladon_scrapy.feeds.columns import Kind
+from ladon_scrapy.feeds.converters import as_text, as_texts, each
 from ladon_scrapy.feeds.tables import dialect
 from ladon_scrapy.feeds.tables.dialect import ID, MARK, Batch, Converters, Declared, names, quote
 
