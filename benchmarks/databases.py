@@ -2,7 +2,8 @@
 
 python benchmarks/databases.py [ROWS]
 
-Ladon also loads a quarter of the rows, which shows whether its memory is flat.
+Ladon also loads a quarter of the rows, which shows whether its memory is flat. Both tools are
+given dicts; dlt-arrow is dlt given Arrow tables, which in PostgreSQL it cannot load with a list.
 """
 
 import json
@@ -35,7 +36,7 @@ def rows_of_last_load(place, name):
 def measure(database, tool, url, count):
     with tempfile.TemporaryDirectory() as folder:
         place = url if database == "postgresql" else f"{folder}/x.{database}"
-        table = f"{tool}_{count}"
+        table = f"{tool}_{count}".replace("-", "_")
         name = f'"shop.{table}"' if database == "sqlite" else f"shop.{table}"
         first, first_peak = load(tool, place, table, count, "first", folder)
         update, update_peak = load(tool, place, table, count, "update", folder)
@@ -43,20 +44,22 @@ def measure(database, tool, url, count):
         assert sql(place, query) == [{"n": count, "changed": count // 100}]
         written = rows_of_last_load(place, name)
     print(
-        f"{database:<12}{tool:<7}{count:>9}{first:>9.2f}{first_peak:>6.0f}"
+        f"{database:<12}{tool:<10}{count:>9}{first:>9.2f}{first_peak:>6.0f}"
         f"{update:>10.3f}{update_peak:>6.0f}{written:>9}",
         flush=True,
     )
 
 
 def main(count):
-    print("database    tool        rows  first s    MB  update s    MB  written")
+    print("database    tool           rows  first s    MB  update s    MB  written")
     with postgres() as url:
         for database in ("postgresql", "duckdb", "sqlite"):
             measure(database, "ladon", url, count // 4)
             measure(database, "ladon", url, count)
             if database != "sqlite":
                 measure(database, "dlt", url, count)
+            if database == "duckdb":
+                measure(database, "dlt-arrow", url, count)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """One load of a table, by Ladon or by dlt. Prints its seconds and its peak memory.
 
-python loads.py TOOL PLACE TABLE ROWS first|update
+python loads.py ladon|dlt|dlt-arrow PLACE TABLE ROWS first|update
 
 The clock starts after the imports, and includes making the rows. Each tool is given only the rows
 that changed, and keeps its state in the working folder.
@@ -15,10 +15,12 @@ import sys
 import time
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
+PAGE_ROWS = 5000  # dlt is much quicker with lists of rows than with single ones
 
 
 def product(n, stock):
@@ -100,19 +102,28 @@ def ladon(place, table):
     return load
 
 
-def dlt(place, table):
-    """With its fastest file format for each database, and lists kept as JSON, as Ladon has them."""
+def dlt(place, table, *, as_arrow=False):
+    """With its fastest file format for each database, and lists kept as JSON, as Ladon has them.
+
+    ``as_arrow`` has pyarrow type each page, so that dlt looks at no value. The rows must be alike.
+    """
     import dlt
     import dlt.destinations.impl.duckdb.duck
     import dlt.destinations.impl.postgres.postgres
+    import dlt.sources.helpers.requests  # which it would import during the load, as those below
 
+    dlt.config["data_writer.disable_compression"] = True  # of its working files
     is_server = "://" in place
+    import_module("sqlglot.dialects.postgres" if is_server else "sqlglot.dialects.duckdb")
+    if not is_server:
+        from dlt.common.libs.pyarrow import pyarrow
     destination = (dlt.destinations.postgres if is_server else dlt.destinations.duckdb)(place)
 
     def load(rows, is_update):
         pipeline = dlt.pipeline(table, "pipelines", destination=destination, dataset_name="shop")
+        pages = itertools.batched((row for _, row in rows), PAGE_ROWS, strict=False)
         resource = dlt.resource(
-            in_pages(row for _, row in rows),
+            map(pyarrow.Table.from_pylist if as_arrow else list, pages),
             name=table,
             primary_key="url",
             write_disposition="merge",
@@ -123,20 +134,14 @@ def dlt(place, table):
     return load
 
 
-def in_pages(rows, size=1000):
-    """dlt is much quicker with lists of rows than with single ones."""
-    rows = iter(rows)
-    while page := list(itertools.islice(rows, size)):
-        yield page
-
-
 def main(tool, place, table, count, step):
     if "://" in place:
         import_module("psycopg" if tool == "ladon" else "psycopg2")
     elif place.endswith(".duckdb"):
         import_module("duckdb")
         import_module("pyarrow")
-    load = {"ladon": ladon, "dlt": dlt}[tool](place, table)
+    tools = {"ladon": ladon, "dlt": dlt, "dlt-arrow": partial(dlt, as_arrow=True)}
+    load = tools[tool](place, table)
     # What `ladon run` does to its process, for both tools.
     gc.freeze()
     gc.set_threshold(20_000, 10, 20)
