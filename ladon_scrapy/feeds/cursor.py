@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from scrapy.extensions.feedexport import FeedSlot
 
 from ladon.base.text import redact
-from ladon.jobs.job import Job
 from ladon_scrapy.feeds.files.feed import FileFeed
 from ladon_scrapy.feeds.positions import Positions
 from ladon_scrapy.feeds.storage import Storage
+lazy from ladon.jobs.job import Job
 
 _HAS_TIME = re.compile(r"%\((batch_)?time\)").search
 

@@ -18,12 +18,12 @@ from scrapy.utils.misc import build_from_crawler, load_object
 from ladon.base.errors import ExplainedError, FeedError, UsageError
 from ladon.base.extras import require_extra
 from ladon.base.text import redact
-from ladon.jobs.records import StoredRecord
 from ladon_scrapy.feeds import targets
 from ladon_scrapy.feeds.files.feed import FileFeed
 from ladon_scrapy.feeds.plain import UnexportableError, as_item
 from ladon_scrapy.feeds.registry import FORMATS, TABLE_STORAGE
 from ladon_scrapy.feeds.storage import Storage, complaint
+lazy from ladon.jobs.records import StoredRecord
 
 
 def export_rows(

@@ -18,14 +18,14 @@ from ladon.base.errors import FeedError, UsageError
 from ladon.base.text import redact
 from ladon.engine.lifecycle import Outcome
 from ladon.jobs.database import JobError
-from ladon.jobs.job import Job
-from ladon.jobs.records import StoredRecord
 from ladon_scrapy.compat.feeds import ExtensibleFeedExporter
 from ladon_scrapy.feeds import targets
 from ladon_scrapy.feeds.feed import Feed
 from ladon_scrapy.feeds.plain import UnexportableError
 from ladon_scrapy.feeds.registry import FILE_EXPORTERS, FORMATS, TABLE_STORAGE
 from ladon_scrapy.feeds.storage import Storage, complaint
+lazy from ladon.jobs.job import Job
+lazy from ladon.jobs.records import StoredRecord
 
 _PAGE = 500
 

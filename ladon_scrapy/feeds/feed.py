@@ -13,12 +13,12 @@ from scrapy.utils.defer import ensure_awaitable
 
 from ladon.base.extras import require_extra
 from ladon.base.text import redact
-from ladon.jobs.job import Job
-from ladon.jobs.records import StoredRecord
 from ladon_scrapy.feeds.cursor import Cursor
 from ladon_scrapy.feeds.files.joins import join_for
 from ladon_scrapy.feeds.registry import FORMATS
 from ladon_scrapy.feeds.storage import Storage, complaint
+lazy from ladon.jobs.job import Job
+lazy from ladon.jobs.records import StoredRecord
 
 logger = logging.getLogger("scrapy.extensions.feedexport")
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ladon.base.text import redact
-from ladon.jobs.records import StoredRecord
 from ladon_scrapy.feeds.positions import Dataset
+lazy from ladon.jobs.records import StoredRecord
 
 
 class Storage(ABC):

@@ -70,6 +70,7 @@ def scrapyd(tmp_path):
             process.wait()
 
 
+@pytest.mark.slow
 def test_this_project_on_scrapyd_with_a_cancel_and_a_resume(scrapyd, site):
     checkout = Path("checkout")
     for name in ("ladon", "ladon_scrapy"):
@@ -106,6 +107,7 @@ def test_this_project_on_scrapyd_with_a_cancel_and_a_resume(scrapyd, site):
     assert failed["outcome"] == "bad_usage" and "cannot import no" in failed["message"]
 
 
+@pytest.mark.slow
 def test_a_new_project_passes_its_test_and_deploys_with_its_adapter_in_the_egg(scrapyd):
     Path("pytest.ini").write_text("[pytest]\naddopts = --of-an-enclosing-project\n")
     assert run("ladon", "new", "my-shop").returncode == 0

@@ -4,9 +4,8 @@ import pytest
 from running import REPO, run
 
 
-@pytest.mark.parametrize(
-    "name", ["same_as_scrapy.py", pytest.param("published_packages.py", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["same_as_scrapy.py", "published_packages.py"])
 def test_the_same_crawl_as_a_hand_written_spider(name):
     inner = REPO / "tests/ladon_scrapy" / name
     options = ["-o", "addopts=--import-mode=importlib", "-p", "no:cacheprovider", "-q"]

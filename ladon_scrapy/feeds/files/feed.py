@@ -10,12 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, cast
 
-from ladon.jobs.records import StoredRecord
 from ladon_scrapy.feeds.files import marks
 from ladon_scrapy.feeds.files.joins import join_for
 from ladon_scrapy.feeds.files.marks import Stamp
 from ladon_scrapy.feeds.positions import Dataset, Position, Positions
 from ladon_scrapy.feeds.storage import Storage
+lazy from ladon.jobs.records import StoredRecord
 
 _BUFFER_BYTES = 256 * 1024
 

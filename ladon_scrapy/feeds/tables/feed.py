@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from ladon.base.files import atomic_write, check_writable, remove_dead_drafts
-from ladon.jobs.records import StoredRecord
 from ladon_scrapy.feeds.columns import EXTRA, TYPED, Kind, Table, is_clean, substitute_name
 from ladon_scrapy.feeds.formats.base import BaseExporter
 from ladon_scrapy.feeds.plain import json_bytes, plain
@@ -20,6 +19,7 @@ from ladon_scrapy.feeds.tables.dialect import ID, PARENT, SEQ, Declared, Dialect
 from ladon_scrapy.feeds.tables.load import Load, difference
 from ladon_scrapy.feeds.tables.plans import Plan, mark_of, plan_for
 from ladon_scrapy.feeds.tables.schema import OWN_NAMES
+lazy from ladon.jobs.records import StoredRecord
 
 logger = logging.getLogger("ladon.feeds")
 

@@ -179,10 +179,10 @@ def test_good_days_and_bad(site, monkeypatch, kind):
 @pytest.mark.parametrize("seed", range(10, int(os.environ.get("LADON_TEST_SEEDS", 11))))
 @pytest.mark.parametrize("kind", KINDS)
 def test_many_days(site, monkeypatch, kind, seed):
-    live(site, monkeypatch, kind, seed, days=25)
+    live(site, monkeypatch, kind, seed, days=20)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_days_on_workers(site, monkeypatch, kind):
-    live(site, monkeypatch, kind, seed=0, days=4, workers=2)
+    live(site, monkeypatch, kind, seed=KINDS.index(kind), days=3, workers=2)

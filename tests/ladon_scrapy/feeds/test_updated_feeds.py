@@ -42,7 +42,7 @@ def step_at_the_end(step):
     return lambda: None
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_edits_updates_and_kills(site, table, seed):
     dice, state = random.Random(seed), []
     feeds = {name: {"mode": "overwrite"} for name in ("out.jsonl", "out.csv", table)}

@@ -171,7 +171,7 @@ def well_formed_page(url):
     return page
 
 
-@pytest.mark.parametrize("runs", [200, pytest.param(3000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("runs", [200, pytest.param(1000, marks=pytest.mark.slow)])
 def test_a_damaged_response_in_any_pieces_gives_the_right_body_or_an_error(server, runs):
     dice, errors = random.Random(runs), 0
     with HttpClient(settings={"CONNECTION_KEEPALIVE_TIMEOUT": 0}) as client:

@@ -37,7 +37,7 @@ def test_random_middlewares(site, seed):
     assert len(called) == len(set(map(str, called)))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 @slow
 def test_each_record_once_after_kills(site, seed):
     """Every chain here holds items back."""

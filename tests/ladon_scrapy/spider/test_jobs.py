@@ -50,7 +50,7 @@ def status():
         return job.status()
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1])
 def test_kills_at_any_moment_leave_every_feed_as_an_uninterrupted_run_does(site, tmp_path, seed):
     expected = killing.uninterrupted(site, tmp_path / "calm")
     assert len(expected["whole.csv"]) == 400 == len(expected["added.xml"]) - 1

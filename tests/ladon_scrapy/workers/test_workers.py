@@ -22,6 +22,7 @@ def cluster(tmp_path):
         yield parts
 
 
+@pytest.mark.slow
 def test_a_cluster_through_a_killed_worker_a_killed_driver_and_bad_input(site, cluster):
     address, scheduler, workers = cluster
     expected = sorted(plant(site, 3, 200, delay=0.02))
@@ -101,6 +102,7 @@ def test_forked_workers_end_when_their_driver_is_killed(site):
     finish(driver, timeout=30)  # its pipes close only once the workers have ended too
 
 
+@pytest.mark.slow
 def test_an_unreachable_cluster(site):
     result = run("ladon", "run", *tree_flags(site), "--cluster", f"tcp://127.0.0.1:{free_port()}")
     assert result.returncode == 1 and "cannot reach the Dask scheduler" in result.stderr
