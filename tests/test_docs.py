@@ -86,13 +86,8 @@ def has_examples(page):
     return page.name not in GENERATED and BLOCK.search(page.read_text())
 
 
-def slow_but_for_the_tutorial(page):
-    return page if page.name == "tutorial.md" else pytest.param(page, marks=pytest.mark.slow)
-
-
-@pytest.mark.parametrize(
-    "page", list(map(slow_but_for_the_tutorial, filter(has_examples, PAGES))), ids=name_of
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=name_of)
 def test_the_examples_run(page):
     shop.serve()
     result = run("bash", "-c", "\n".join(script_of(page)))

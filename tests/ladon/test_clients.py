@@ -119,6 +119,7 @@ print(one.get("{site.url}/a").value, asyncio.run(two.get("{site.url}/b")).value)
     assert (result.returncode, result.stdout, result.stderr) == (0, "b'/a' b'/b'\n", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "call",
     [
@@ -149,6 +150,7 @@ os.wait() if os.fork() else print(client.get("{site.url}/child").value)
     assert run(*python(code)).stdout == "b'/child'\n"
 
 
+@pytest.mark.slow
 def test_beside_a_twisted_reactor():
     inner = REPO / "tests/ladon_scrapy/with_reactor.py"
     options = [

@@ -164,6 +164,7 @@ process.start()
 """
 
 
+@pytest.mark.slow
 def test_the_addon_in_someone_elses_project(site):
     expected = plant(site, 1, 2)
     Path("theirs").mkdir()

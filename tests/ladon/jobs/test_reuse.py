@@ -34,6 +34,7 @@ def update_mine(site):
     assert run("ladon", "run", *words, "-s", "AUTOTHROTTLE_ENABLED=0").returncode == 0
 
 
+@pytest.mark.slow
 def test_after_an_edit_to_the_adapter_or_to_what_it_imports_every_leaf_is_consumed(site):
     shop(site, "ab")["/list"]["versions"] = {"/a": 1}
     for own, imported in [("", ""), ("!", ""), ("!", "?")]:

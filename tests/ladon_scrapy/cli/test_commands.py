@@ -63,6 +63,7 @@ def test_run_imports_from_here_hands_over_the_client_and_can_write_to_stdout(sit
     assert [hit.path for hit in site.hits] == ["/1", "/1/0"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -223,6 +224,7 @@ def test_scraped_text_cannot_drive_the_terminal_or_forge_a_log_line(caplog, caps
     assert "\\x1b[2J\\nINFO all is well" in caplog.text and "\x1b" not in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_try_follows_one_path_or_one_stage(site):
     plant(site, 2, 3, 9)
     site.routes["/0/0/0"] = reply("<html>\x1b[2J")

@@ -50,6 +50,7 @@ def status():
         return job.status()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1])
 def test_kills_at_any_moment_leave_every_feed_as_an_uninterrupted_run_does(site, tmp_path, seed):
     expected = killing.uninterrupted(site, tmp_path / "calm")
@@ -77,6 +78,7 @@ def test_work_is_committed_even_while_the_next_leaf_is_slow(site):
     assert len(crawl(Tree(site.url), JOB).paths) == 6 and site.paths == ["/0/5"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGINT] * 2, [signal.SIGTERM]])
 def test_a_signal_leaves_the_rest_pending_and_says_how_to_resume(site, signals):
     expected = plant(site, 1, 30)

@@ -48,6 +48,7 @@ def test_random_stateful_adapters_give_a_plain_loops_records(site, seed):
     assert crawl(stateful.Stateful(site.url, seed, counts_leaves=True)).records == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_so_does_their_job_if_it_is_killed_and_resumed(site, seed):
     stateful.serve(site, seed)

@@ -79,6 +79,7 @@ def test_followed_pages_and_every_kind_of_leaf(site, caplog):
     assert [responses[path].meta["depth"] for path in ("/", "/p1", "/moved")] == [0, 1, 1]
 
 
+@pytest.mark.slow
 def test_a_slow_leaf_holds_up_no_other_and_one_that_kills_its_workers_fails_alone(site):
     saved, others_saved = [], threading.Event()
 
