@@ -4,9 +4,10 @@ import ssl
 from typing import Any, cast
 
 from pydispatch import dispatcher
-from scrapy import Request
+from scrapy import Request, signals
 from scrapy.core.downloader import Downloader
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 from scrapy.http import Headers
 from scrapy.settings import BaseSettings
 from scrapy.utils._download_handlers import get_warnsize
@@ -51,6 +52,11 @@ async def wait_out_delay(downloader: Downloader, request: Request) -> None:
 
 async def close_handlers(downloader: Downloader) -> None:
     await downloader.handlers._close()
+
+
+def stop_watching_start_requests(robots: RobotsTxtMiddleware) -> None:
+    """The stock middleware hears of every response, only to explain a crawl that it has denied."""
+    robots.crawler.signals.disconnect(robots._response_received, signals.response_received)
 
 
 def ssl_context(settings: BaseSettings) -> ssl.SSLContext:

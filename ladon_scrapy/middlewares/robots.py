@@ -60,6 +60,7 @@ class RobotsMiddleware(RobotsTxtMiddleware):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
+        internals.stop_watching_start_requests(self)
         settings = crawler.settings
         self._sites: dict[str, _Site] = {}
         self._agent = settings["ROBOTSTXT_USER_AGENT"]
