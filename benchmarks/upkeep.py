@@ -64,7 +64,7 @@ def links(rounds, copies=6):
     """`ladon crawl` of the manuals as Markdown, and then its update with nothing changed."""
     with tempfile.TemporaryDirectory() as root:
         with ProcessPoolExecutor(1) as pool:
-            pages = len(pool.submit(manuals.build_site, Path(root), copies).result()[0])
+            pages = len(pool.submit(manuals.build_site, Path(root), copies).result())
         with manuals.Nginx(root, server="gzip_static on; tcp_nodelay on;") as nginx:
             words = [BIN / "ladon", "crawl", f"{nginx.url}/", "--job", "job", "--update", "-O", OUT]
             for _ in range(rounds):
