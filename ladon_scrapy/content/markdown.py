@@ -28,7 +28,9 @@ from ladon_scrapy.content.visibility import remove_unseen
 _OPTIONS = Markdown(tables=Markdown.Tables(cell_blocks="text"))
 _OWN_EMPHASIS = replace(_OPTIONS, converters=dict.fromkeys(EMPHASIS_MARKS, write_emphasis))
 # After a line break, text such as "|-|-|" would make a table of the line before it.
-_TABLE_RULE_AFTER_BREAK = re.compile(r"(?:  |\\)\n[ >]*+[|:][|: ]*+-[-|: ]*+$", re.MULTILINE)
+_TABLE_RULE_AFTER_BREAK = re.compile(
+    r"\n(?:(?<=  \n)|(?<=\\\n))[ >]*+[|:][|: ]*+-[-|: ]*+$", re.MULTILINE
+)
 
 _PLAIN_BLOCKS = ("div", "section", "article", "main", "body")
 _TAKEN_FOR_INLINE = ("center", "dialog", "fieldset", "form", "hgroup", "legend", "search")
