@@ -36,11 +36,17 @@ class Policy:
         return jar
 
 
+def _policy_of(client: object) -> Policy | None:
+    """A test double has none."""
+    policy = getattr(client, "_policy", None)
+    return policy if isinstance(policy, Policy) else None
+
+
 @contextmanager
 def lent_to_run(client: object, first_contact: FirstContact) -> Iterator[None]:
     """Have each call meanwhile belong to the run, if it is a stage's or goes by this client."""
-    policy = getattr(client, "_policy", None)
-    runs = policy.runs if isinstance(policy, Policy) else []
+    policy = _policy_of(client)
+    runs = [] if policy is None else policy.runs
     runs.append(first_contact)
     try:
         with first_contact.in_force():
@@ -50,9 +56,9 @@ def lent_to_run(client: object, first_contact: FirstContact) -> Iterator[None]:
 
 
 def request_defaults_of(client: object) -> object:
-    """What a client adds to every request, which may change the answers. A test double has none."""
-    policy = getattr(client, "_policy", None)
-    if not isinstance(policy, Policy):
+    """What a client adds to every request, which may change the answers."""
+    policy = _policy_of(client)
+    if policy is None:
         return None
     config = policy.config
     return (
